@@ -1,0 +1,18 @@
+# Each target gets what it is missing first; see scripts/with-tools.
+
+ROOT := $(shell cd "$$(dirname "$(MAKEFILE_LIST:%=%)")" && pwd)
+RUN := cd "$(ROOT)" && scripts/with-tools
+
+.PHONY: demo test test-slow
+
+# Pass options like this: make demo ARGS="--listen 127.0.0.1:8000"
+demo:
+	@$(RUN) demo cargo run --locked -- demo $(ARGS)
+
+test:
+	@$(RUN) test scripts/lint
+	@$(RUN) test scripts/with-services scripts/test
+
+# Packages with one file over 4 GiB and with 70,000 files. Needs 15 GB of free disk.
+test-slow:
+	@$(RUN) test scripts/with-services cargo test --locked --test engine -- --ignored

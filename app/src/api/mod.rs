@@ -1,0 +1,94 @@
+//! The JSON API. Each route turns its input into one engine call.
+
+mod admin;
+mod entries;
+mod exports;
+mod operations;
+mod sources;
+
+use axum::{
+    Json, Router,
+    body::Bytes,
+    extract::{FromRequest, Request},
+    http::{StatusCode, header},
+    middleware::map_response,
+    response::{IntoResponse, Response},
+    routing::{any, get},
+};
+use restante_engine::{Error, entries::MAX_REQUEST, scheduler::Engines};
+use serde::de::DeserializeOwned;
+use utoipa::{
+    OpenApi,
+    openapi::security::{Http, HttpAuthScheme, SecurityScheme},
+};
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::web::{
+    failure::{Problem, ProblemDetails},
+    guard, site,
+};
+
+type Reply<T> = Result<Json<T>, Problem>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Restante", description = "Dead letters and export packages. Errors are `ProblemDetails` (RFC 9457)."),
+    components(schemas(ProblemDetails)),
+    security(("token" = []))
+)]
+struct Document;
+
+pub fn routes() -> Router<Engines> {
+    let parts = [entries::routes(), operations::routes(), sources::routes(), exports::routes(), admin::routes()];
+    let (routes, mut document) = parts
+        .into_iter()
+        .fold(OpenApiRouter::with_openapi(Document::openapi()), OpenApiRouter::merge)
+        .split_for_parts();
+    document.servers = Some(vec![utoipa::openapi::Server::new(site::url("/api/v1"))]);
+    let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", token);
+    let routes = routes.route("/openapi.json", get(Json(document))).route("/{*unknown}", any(StatusCode::NOT_FOUND));
+    Router::new().nest("/api/v1", routes).layer(map_response(as_problem))
+}
+
+/// Gives the refusals of axum's own router and extractors the form of every other error.
+async fn as_problem(response: Response) -> Response {
+    let status = response.status();
+    if !status.is_client_error()
+        || response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/problem+json")
+    {
+        return response;
+    }
+    if status == StatusCode::PAYLOAD_TOO_LARGE {
+        return Problem(guard::too_large(MAX_REQUEST)).into_response();
+    }
+    let text = axum::body::to_bytes(response.into_body(), 64 << 10).await.unwrap_or_default();
+    let detail = if text.is_empty() {
+        "there is no such route; see /api/v1/openapi.json".into()
+    } else {
+        String::from_utf8_lossy(&text)
+    };
+    ProblemDetails::new(status, detail.into()).into_response()
+}
+
+/// A JSON body, whatever its `Content-Type` says. No body counts as `{}`.
+struct Input<T>(T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Input<T> {
+    type Rejection = Response;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Response> {
+        let body = Bytes::from_request(request, state).await.map_err(IntoResponse::into_response)?;
+        let json = body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&body).trim_ascii();
+        let parsed = Json::from_bytes(if json.is_empty() { b"{}" } else { json });
+        parsed
+            .map(|Json(value)| Self(value))
+            .map_err(|error| Problem(Error::Invalid(error.body_text())).into_response())
+    }
+}
+
+#[derive(Default, serde::Deserialize, utoipa::ToSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Reason {
+    reason: Option<String>,
+}

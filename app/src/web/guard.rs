@@ -1,0 +1,148 @@
+//! The one door: finds out who is calling, and closes every route that is not listed as public.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use axum::{
+    extract::{ConnectInfo, FromRequestParts, Request, State},
+    http::{HeaderMap, HeaderValue, Method, header, request::Parts},
+    middleware::Next,
+    response::{IntoResponse, Redirect, Response},
+};
+use restante_engine::{
+    Engine, Error, Result,
+    accounts::{tokens, users},
+    actor::Actor,
+    entries::MAX_REQUEST,
+    scheduler::Engines,
+};
+use tower_sessions::Session;
+
+use super::{failure::Problem, site};
+
+pub const LOGIN: &str = "login";
+
+/// One that ends with a slash stands for everything under it.
+const PUBLIC: &[&str] = &[
+    "/login",
+    "/actions/log_in",
+    "/setup/",
+    "/actions/set_up",
+    "/assets/",
+    "/download/",
+    "/healthz",
+    "/readyz",
+    "/api/v1/openapi.json",
+];
+
+/// What a caller who is not logged in may send.
+const MAX_PUBLIC_REQUEST: usize = 16 << 10;
+
+const HEADERS: &[(&str, &str)] = &[
+    ("content-security-policy", "default-src 'none'; frame-ancestors 'none'"),
+    ("x-content-type-options", "nosniff"),
+    ("x-frame-options", "DENY"),
+    ("referrer-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+/// The engine, and who is calling it. On a public route the actor has no role.
+#[derive(Clone)]
+pub struct Caller {
+    pub engine: Arc<Engine>,
+    pub actor: Actor,
+}
+
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        Ok(parts.extensions.get().cloned().ok_or(Error::Unauthenticated("log in first"))?)
+    }
+}
+
+pub async fn guard(
+    State(engines): State<Engines>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    session: Session,
+    request: Request,
+    next: Next,
+) -> Response {
+    let engine = engines.borrow().clone();
+    let (mut parts, body) = request.into_parts();
+    let mut response = match admit(&engine, &parts, &session, peer).await {
+        Ok(Some(actor)) => {
+            parts.extensions.insert(Caller { engine, actor });
+            next.run(Request::from_parts(parts, body)).await
+        }
+        Ok(None) => {
+            let wanted = parts
+                .uri
+                .path_and_query()
+                .map(|path| path.as_str())
+                .filter(|path| parts.method == Method::GET && *path != "/");
+            Redirect::to(&site::href_with("/login", [("next", wanted.map(site::href).unwrap_or_default().as_str())]))
+                .into_response()
+        }
+        Err(error) => Problem(error).into_response(),
+    };
+    for (name, value) in HEADERS {
+        response.headers_mut().entry(*name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// The most that a request to `path` may carry.
+pub fn body_limit(path: &str) -> usize {
+    if is_public(path) { MAX_PUBLIC_REQUEST } else { MAX_REQUEST }
+}
+
+pub fn too_large(limit: usize) -> Error {
+    let limit = if limit == MAX_REQUEST { "64 MiB" } else { "16 KiB" };
+    Error::TooLarge(format!("the request is over the limit of {limit}"))
+}
+
+fn is_public(path: &str) -> bool {
+    PUBLIC.iter().any(|public| path == *public || public.ends_with('/') && path.starts_with(public))
+}
+
+/// The actor, or nothing for a visitor who has to log in first.
+async fn admit(engine: &Engine, request: &Parts, session: &Session, peer: SocketAddr) -> Result<Option<Actor>> {
+    let (path, address) = (request.uri.path(), Some(peer.ip()));
+    let text = |name| request.headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
+    if text(header::CONTENT_LENGTH)
+        .and_then(|length| length.parse::<usize>().ok())
+        .is_some_and(|length| length > body_limit(path))
+    {
+        return Err(too_large(body_limit(path)));
+    }
+    // The API takes tokens only, so a browser's cookie can never be made to call it.
+    if path.starts_with("/api/") && !is_public(path) {
+        let token = text(header::AUTHORIZATION)
+            .and_then(|value| value.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let (_, token) = token.ok_or(Error::Unauthenticated("send a token, as in `Authorization: Bearer TOKEN`"))?;
+        return tokens::authenticate(&engine.db, &token.trim().into(), address).await.map(Some);
+    }
+    if !request.method.is_safe() && is_cross_site(&request.headers) {
+        return Err(Error::Forbidden("this form was sent from another site".into()));
+    }
+    if is_public(path) {
+        return Ok(Some(Actor { roles: Vec::new(), address, ..Actor::system("") }));
+    }
+    match session.get(LOGIN).await.map_err(std::io::Error::other)? {
+        Some(login) => users::resume(&engine.db, &login, address).await,
+        None => Ok(None),
+    }
+}
+
+/// Browsers say where a request comes from, and pages cannot forge that. One that says nothing is not a browser's.
+fn is_cross_site(headers: &HeaderMap) -> bool {
+    let text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
+    if let Some(site) = text("sec-fetch-site") {
+        return site != "same-origin" && site != "none";
+    }
+    text("origin").or(text("referer")).is_some_and(|from| {
+        let from = url::Url::parse(from).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+        from != site::origin() && from.split_once("://").is_none_or(|(_, host)| Some(host) != text("host"))
+    })
+}

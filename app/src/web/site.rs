@@ -1,0 +1,57 @@
+//! Where the dashboard is reached. Every link is made here, so a sub-path needs no rebuild.
+
+use std::{net::SocketAddr, sync::OnceLock};
+
+use url::Url;
+
+struct Site {
+    origin: String,
+    /// Empty, or a path with no slash at its end.
+    base: String,
+}
+
+static SITE: OnceLock<Site> = OnceLock::new();
+
+pub fn set(public_url: Option<Url>, listening: SocketAddr) {
+    SITE.get_or_init(|| match public_url {
+        Some(url) => Site { origin: url.origin().ascii_serialization(), base: url.path().trim_end_matches('/').into() },
+        None if listening.ip().is_unspecified() => {
+            Site { origin: format!("http://localhost:{}", listening.port()), base: String::new() }
+        }
+        None => Site { origin: format!("http://{listening}"), base: String::new() },
+    });
+}
+
+pub fn origin() -> &'static str {
+    SITE.get().map_or("", |site| &site.origin)
+}
+
+pub fn base() -> &'static str {
+    SITE.get().map_or("", |site| &site.base)
+}
+
+pub fn href(path: &str) -> String {
+    if path == "/" && !base().is_empty() { base().into() } else { format!("{}{path}", base()) }
+}
+
+/// A link with a query, from which empty values are left out.
+pub fn href_with<'a>(path: &str, query: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    let pairs = query.into_iter().filter(|(_, value)| !value.is_empty());
+    match url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish() {
+        query if query.is_empty() => href(path),
+        query => format!("{}?{query}", href(path)),
+    }
+}
+
+pub fn url(path: &str) -> String {
+    format!("{}{}", origin(), href(path))
+}
+
+/// The path and query of `target`, if that is a page of this site; and otherwise the front page.
+pub fn local(target: &str) -> String {
+    let here = Url::parse(origin()).ok().and_then(|origin| origin.join(target).ok());
+    let path = here.as_ref().map(|url| &url[url::Position::BeforePath..url::Position::AfterQuery]);
+    let is_ours =
+        |path: &&str| !path.starts_with("//") && path.strip_prefix(base()).is_some_and(|rest| rest.starts_with('/'));
+    path.filter(is_ours).map_or_else(|| href("/"), String::from)
+}

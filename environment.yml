@@ -1,0 +1,18 @@
+# What `make` fetches when the machine lacks it. It takes only the packages that it needs.
+name: restante
+channels:
+  - conda-forge
+dependencies:
+  # To build and run
+  - rust=1.96.0
+  - rust-std-wasm32-unknown-unknown=1.96.0
+  - postgresql>=15
+  # To test
+  - minio-server
+  - nodejs>=20
+  - openjdk>=17
+  - unzip
+  - bagit
+  - mypy
+  - ruff
+  - shellcheck

@@ -1,0 +1,55 @@
+-- People, tokens, sessions, the audit log and the scheduler's own state.
+
+-- A user and a token are both accounts, so that one id names whoever acted.
+create table restante.account (
+    id           bigint generated always as identity primary key,
+    kind         text not null check (kind in ('user', 'token')),
+    name         text not null,
+    folded_name  text not null,
+    roles        text[] not null,
+    sources      text[] not null default '{}',
+    -- argon2id for a user, SHA-256 for a token
+    secret_hash  text not null,
+    created_at   timestamptz not null default now(),
+    last_used_at timestamptz,
+    disabled_at  timestamptz
+);
+create unique index account_name on restante.account (kind, folded_name) where disabled_at is null;
+create unique index account_token on restante.account (secret_hash) where kind = 'token';
+
+create table restante.setup_link (
+    secret_hash text primary key,
+    expires_at  timestamptz not null
+);
+
+-- The layout that tower-sessions expects.
+create table restante.session (
+    id          text primary key,
+    data        bytea not null,
+    expiry_date timestamptz not null
+);
+
+create table restante.audit (
+    id      bigint generated always as identity primary key,
+    at      timestamptz not null default now(),
+    actor   text not null,
+    address text,
+    action  text not null,
+    target  text not null,
+    reason  text,
+    detail  jsonb not null
+);
+
+create function restante.refuse() returns trigger language plpgsql as $$
+begin
+    raise exception '% on %.% is refused: these rows are a record', tg_op, tg_table_schema, tg_table_name;
+end $$;
+
+create trigger audit_is_a_record before update or delete or truncate on restante.audit
+    for each statement execute function restante.refuse();
+
+create table restante.duty (
+    name         text primary key,
+    succeeded_at timestamptz,
+    error        text
+);

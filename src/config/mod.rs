@@ -1,0 +1,102 @@
+//! The configuration file: each module's own settings, put together and checked against one another.
+
+mod read;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+use url::Url;
+
+use crate::{
+    Error, Result,
+    db::DatabaseSettings,
+    entries::retention::Retention,
+    exports::{ExportSettings, Recipe},
+    sources::SourceSettings,
+    storage::StoreSettings,
+    text,
+};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// Where people reach the dashboard, which may be under a path.
+    pub public_url: Option<Url>,
+    pub retention: Retention,
+    pub sources: BTreeMap<String, SourceSettings>,
+    pub databases: BTreeMap<String, DatabaseSettings>,
+    pub stores: BTreeMap<String, StoreSettings>,
+    pub exports: ExportSettings,
+    pub recipes: BTreeMap<String, Recipe>,
+    /// The file's directory, from which relative paths are taken.
+    #[serde(skip)]
+    pub base: PathBuf,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        let in_file = |error: &dyn std::fmt::Display| Error::Invalid(format!("{}: {error}", path.display()));
+        let config = Self::parse(&std::fs::read_to_string(path).map_err(|error| in_file(&error))?)
+            .map_err(|error| in_file(&error))?;
+        Ok(Self { base: std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default(), ..config })
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        let config: Self = read::from_toml(text, |name| std::env::var(name).ok())?;
+        config.validate().map_err(Error::Invalid)?;
+        Ok(config)
+    }
+
+    fn validate(&self) -> Result<(), String> {
+        let is_plain =
+            |url: &Url| matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.username().is_empty();
+        require(self.public_url.as_ref().is_none_or(is_plain), || {
+            "public_url must be like https://ops.example.com/dlq".into()
+        })?;
+        require(!self.exports.ttl.0.is_zero(), || "exports.ttl must be above 0s".into())?;
+        let store = |name: &String, place: &str| {
+            require(self.stores.contains_key(name), || format!("{place}: there is no [stores.{name}]"))
+        };
+        self.exports.store.iter().try_for_each(|name| store(name, "exports.store"))?;
+
+        let mut folded = BTreeSet::new();
+        for (name, source) in &self.sources {
+            text::name("the name", name).and(source.policy()).map_err(|error| format!("[sources.{name}]: {error}"))?;
+            require(folded.insert(text::fold(name)), || format!("[sources.{name}] is there twice; names ignore case"))?;
+        }
+        let mut taken = BTreeSet::from(Recipe::built_in().map(|(name, _)| name));
+        for (name, recipe) in &self.recipes {
+            let place = format!("[recipes.{name}]");
+            require(taken.insert(name.to_lowercase()), || format!("{place}: that name is taken"))?;
+            let database = recipe.database.as_ref().ok_or_else(|| format!("{place}: `database` is missing"))?;
+            require(self.databases.contains_key(database), || format!("{place}: there is no [databases.{database}]"))?;
+            require(!recipe.tables.is_empty() || !recipe.files.is_empty(), || {
+                format!("{place}: it needs `tables` or `files`")
+            })?;
+            recipe.files.values().try_for_each(|group| store(&group.store, &place))?;
+            let params = recipe.params.iter().map(|param| &param.name);
+            for names in [vec![name], recipe.tables.keys().collect(), recipe.files.keys().collect(), params.collect()] {
+                file_names(&names).map_err(|error| format!("{place}: {error}"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(otherwise()) }
+}
+
+/// These names become parts of file names and URLs.
+fn file_names(names: &[&String]) -> Result<(), String> {
+    let mut seen = BTreeSet::new();
+    names.iter().try_for_each(|name| {
+        let is_plain =
+            (1..=60).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        require(is_plain, || format!("`{name}` must be up to 60 letters, digits, `_` and `-`"))?;
+        require(seen.insert(name.to_lowercase()), || format!("`{name}` is there twice; names ignore case"))
+    })
+}

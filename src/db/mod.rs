@@ -1,0 +1,123 @@
+//! Restante's own database: the pool, transactions, migrations and wake-ups.
+
+mod private;
+mod signals;
+mod tx;
+
+use std::{sync::Arc, time::Duration};
+
+pub use private::{PrivateServer, is_root};
+use restante_migration::{Migrator, MigratorTrait};
+use sea_orm::{ConnectionTrait, DatabaseConnection, TransactionTrait};
+use serde::Deserialize;
+pub use signals::Topic;
+use sqlx::{
+    ConnectOptions, Connection, PgPool,
+    postgres::{PgConnectOptions, PgPoolOptions},
+};
+pub(crate) use tx::Tx;
+
+use crate::{Error, Result, Secret, error::describe_sql};
+
+/// Advisory locks are shared with any application in the same database, so ours all begin with this number.
+pub(crate) const LOCK_SPACE: i32 = 0x7265_7374;
+
+/// The second half of an advisory lock's key. A positive one is a source, whose causes are being added to.
+#[derive(Clone, Copy)]
+pub(crate) enum Lock {
+    Migrations = -1,
+    Rollups = -2,
+    Indexes = -3,
+    Accounts = -4,
+}
+
+#[derive(Clone)]
+pub struct Db {
+    pool: PgPool,
+    orm: DatabaseConnection,
+    signals: Arc<signals::Signals>,
+}
+
+impl Db {
+    pub async fn connect(url: &Secret) -> Result<Self> {
+        let options = connect_options(url)?;
+        // A pool would keep trying in silence; one plain connection says at once what is wrong.
+        let refused = |error| Error::Unavailable(format!("cannot connect to PostgreSQL: {}", describe_sql(&error)));
+        let mut first = options.connect().await.map_err(refused)?;
+        let (version, encoding): (i32, String) =
+            sqlx::query_as("select current_setting('server_version_num')::int, current_setting('server_encoding')")
+                .fetch_one(&mut first)
+                .await?;
+        first.close().await?;
+        if version < 150_000 || encoding != "UTF8" {
+            return Err(Error::Invalid(format!(
+                "Restante needs PostgreSQL 15 or later and a UTF8 database; this is {} and {encoding}",
+                version / 10_000
+            )));
+        }
+        let pool = PgPoolOptions::new()
+            .max_connections(16)
+            .acquire_timeout(Duration::from_secs(10))
+            .idle_timeout(Duration::from_secs(120))
+            // Tables here swing between empty and huge, so a cached plan is soon a bad one.
+            .after_connect(|connection, _| {
+                let settings =
+                    "set plan_cache_mode = force_custom_plan; set jit = off; set client_min_messages = warning";
+                Box::pin(async move { sqlx::raw_sql(settings).execute(connection).await.map(drop) })
+            })
+            .connect_lazy_with(options);
+        Ok(Self { orm: pool.clone().into(), pool, signals: Arc::default() })
+    }
+
+    pub fn pool(&self) -> &PgPool {
+        &self.pool
+    }
+
+    pub async fn is_reachable(&self) -> bool {
+        let ping = tokio::time::timeout(Duration::from_secs(2), self.orm.ping()).await;
+        ping.is_ok_and(|ping| ping.is_ok())
+    }
+
+    pub(crate) fn orm(&self) -> &DatabaseConnection {
+        &self.orm
+    }
+
+    pub(crate) async fn begin(&self) -> Result<Tx> {
+        Ok(Tx::new(self.pool.begin().await?))
+    }
+
+    /// Brings the schema up to date. Any number of processes may do so at once.
+    pub async fn migrate(&self) -> Result<()> {
+        let tx = self.orm.begin().await?;
+        tx.execute_unprepared(&format!(
+            "select pg_advisory_xact_lock({LOCK_SPACE}, {});
+             do $$ begin if to_regnamespace('restante') is null then create schema restante; end if; end $$;
+             set local search_path = restante",
+            Lock::Migrations as i32
+        ))
+        .await?;
+        Migrator::up(&tx, None).await?;
+        Ok(tx.commit().await?)
+    }
+}
+
+fn connect_options(url: &Secret) -> Result<PgConnectOptions> {
+    let invalid = || Error::Invalid("the database URL is not like postgres://USER:PASSWORD@HOST:5432/DATABASE".into());
+    let url = Some(url.expose().trim()).filter(|url| url.starts_with("postgres")).ok_or_else(invalid)?;
+    let options: PgConnectOptions = url.parse().map_err(|_| invalid())?;
+    Ok(options.application_name("restante").disable_statement_logging())
+}
+
+/// A `[databases.NAME]` table: a database that recipes read and `sql` destinations write.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DatabaseSettings {
+    pub url: Secret,
+}
+
+impl DatabaseSettings {
+    pub(crate) fn pool(&self) -> Result<PgPool> {
+        let options = PgPoolOptions::new().max_connections(16).acquire_timeout(Duration::from_secs(5));
+        Ok(options.idle_timeout(Duration::from_secs(60)).connect_lazy_with(connect_options(&self.url)?))
+    }
+}

@@ -1,0 +1,99 @@
+//! The engine as one configuration makes it. Reloading the configuration makes another.
+
+use std::{collections::BTreeMap, path::Path, sync::Arc};
+
+use crate::{
+    Error, Result,
+    actor::Actor,
+    config::Config,
+    db::Db,
+    destinations::Destination,
+    entries::Intake,
+    error::describe_sql,
+    exports::{Exports, Recipe},
+    retry::{self, TestResult},
+    storage::Directory,
+    text,
+};
+
+pub struct Engine {
+    pub db: Db,
+    pub config: Config,
+    pub intake: Intake,
+    pub exports: Exports,
+    /// By folded source name.
+    destinations: BTreeMap<String, Arc<dyn Destination>>,
+}
+
+/// What checking one part of the configuration found: an error, or any warnings.
+pub struct Finding {
+    pub what: String,
+    pub outcome: Result<Vec<String>>,
+}
+
+impl Engine {
+    /// Connects to nothing new: databases, stores and destinations are reached when they are first used.
+    pub async fn new(db: Db, config: Config, data_dir: &Path) -> Result<Self> {
+        let within = |table: &str, name: &str, error: Error| Error::Invalid(format!("[{table}.{name}]: {error}"));
+        let (mut databases, mut stores, mut destinations) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        for (name, settings) in &config.databases {
+            databases.insert(name.clone(), settings.pool().map_err(|error| within("databases", name, error))?);
+        }
+        for (name, settings) in &config.stores {
+            stores.insert(
+                name.clone(),
+                settings.open(&config.base).await.map_err(|error| within("stores", name, error))?,
+            );
+        }
+        for (name, source) in &config.sources {
+            let opened = source.destination.as_ref().map(|settings| settings.open(&databases)).transpose();
+            let opened = opened.map_err(|error| within("sources", name, error))?.flatten();
+            destinations.extend(opened.map(|destination| (text::fold(name), destination)));
+        }
+        let exports = Exports {
+            db: db.clone(),
+            settings: config.exports.clone(),
+            recipes: config.recipes.clone().into_iter().chain(Recipe::built_in()).collect(),
+            databases,
+            stores,
+            default_store: Arc::new(Directory::new(data_dir.join("packages"))),
+            spool: data_dir.join("spool"),
+        };
+        Ok(Self { intake: Intake::new(db.clone()), db, config, exports, destinations })
+    }
+
+    /// The destination that this process sends the source's entries to.
+    pub fn destination(&self, source: &str) -> Result<Arc<dyn Destination>> {
+        let found = self.destinations.get(&text::fold(source)).cloned();
+        found.ok_or_else(|| Error::Conflict(format!("{source} has no destination that Restante sends to")))
+    }
+
+    pub async fn test_delivery(&self, actor: &Actor, source: &str) -> Result<TestResult> {
+        retry::test_delivery(&self.db, actor, source, self.destination(source)).await
+    }
+
+    /// Tries every database, store, destination and recipe.
+    pub async fn check(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        let mut found =
+            |what: String, outcome: Result<()>| findings.push(Finding { what, outcome: outcome.map(|()| Vec::new()) });
+        for (name, pool) in &self.exports.databases {
+            let connected = sqlx::ConnectOptions::connect(&*pool.connect_options()).await;
+            found(
+                format!("database {name}"),
+                connected.map(drop).map_err(|error| Error::Unavailable(describe_sql(&error))),
+            );
+        }
+        found("the store for packages".into(), self.exports.check_store().await);
+        for (name, store) in &self.exports.stores {
+            found(format!("store {name}"), store.reach().await);
+        }
+        for (name, destination) in &self.destinations {
+            found(format!("destination of {name}"), destination.check().await);
+        }
+        for (name, recipe) in &self.config.recipes {
+            findings.push(Finding { what: format!("recipe {name}"), outcome: self.exports.check_recipe(recipe).await });
+        }
+        findings
+    }
+}

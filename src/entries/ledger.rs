@@ -1,0 +1,217 @@
+//! Every change to an entry's status goes through here, with the schedule, attempts and activity that go with it.
+//!
+//! Entries are locked in order of id, and before their schedule rows, so that writers do not deadlock.
+
+use std::collections::HashMap;
+
+use super::{AttemptResult, CauseId, EntryId, OperationId, Status, rollups::Activity};
+use crate::{Result, Time, db::Tx, sources};
+
+/// An entry that this transaction has locked.
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub(crate) struct Held {
+    pub id: EntryId,
+    pub source_id: i64,
+    pub cause_id: CauseId,
+    pub status: Status,
+    pub attempts: i32,
+    pub failed_at: Time,
+    pub was_resolved: bool,
+    #[sqlx(skip)]
+    pub slot: Option<Slot>,
+}
+
+/// An entry's row in the schedule.
+#[derive(Clone, Debug, Default, sqlx::FromRow)]
+pub(crate) struct Slot {
+    /// Absent if it is due now.
+    pub due_at: Option<Time>,
+    pub lease_id: Option<i64>,
+    pub claimed_at: Option<Time>,
+    pub deferred_at: Option<Time>,
+    pub operation_id: Option<OperationId>,
+    pub lapses: i32,
+    pub urgent: bool,
+    pub prior: Option<Status>,
+    pub reported: Option<String>,
+}
+
+/// Locks those of `ids` that exist.
+pub(crate) async fn lock(tx: &mut Tx, ids: &[EntryId]) -> Result<Vec<Held>> {
+    #[derive(sqlx::FromRow)]
+    struct Scheduled {
+        entry_id: EntryId,
+        #[sqlx(flatten)]
+        slot: Slot,
+    }
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut held: Vec<Held> = sqlx::query_as(
+        "select id, source_id, cause_id, status, attempts, failed_at, was_resolved
+         from restante.entry where id = any($1) order by id for update",
+    )
+    .bind(ids)
+    .fetch_all(tx.sql())
+    .await?;
+    if held.iter().any(|entry| matches!(entry.status, Status::Waiting | Status::Retrying)) {
+        // A second statement, so that it sees what a writer whom we waited for has committed.
+        let slots =
+            sqlx::query_as::<_, Scheduled>("select * from restante.schedule where entry_id = any($1)").bind(ids);
+        let mut slots: HashMap<_, _> =
+            slots.fetch_all(tx.sql()).await?.into_iter().map(|row| (row.entry_id, row.slot)).collect();
+        held.iter_mut().for_each(|entry| entry.slot = slots.remove(&entry.id));
+    }
+    Ok(held)
+}
+
+pub(crate) struct Attempt {
+    pub result: AttemptResult,
+    pub reply: String,
+    pub started_at: Time,
+    pub duration_ms: i32,
+}
+
+/// Changes to locked entries, gathered so that they are written in a few statements.
+pub(crate) struct Changes {
+    now: Time,
+    moves: Vec<(EntryId, Status, i32)>,
+    slots: Vec<(EntryId, Slot)>,
+    unscheduled: Vec<EntryId>,
+    attempts: Vec<(EntryId, i32, Option<OperationId>, Attempt)>,
+    /// Successes and failures by operation.
+    outcomes: HashMap<OperationId, (i64, i64)>,
+    pub activity: Activity,
+}
+
+impl Changes {
+    pub fn new(now: Time) -> Self {
+        let (moves, slots, unscheduled, attempts, outcomes, activity) = Default::default();
+        Self { now, moves, slots, unscheduled, attempts, outcomes, activity }
+    }
+
+    /// Gives the entry a status that has no place in the schedule.
+    pub fn settle(&mut self, entry: &Held, status: Status) {
+        assert!(!matches!(status, Status::Waiting | Status::Retrying), "{status} needs a place in the schedule");
+        if status == Status::Resolved
+            && entry.status.is_unresolved()
+            && entry.slot.as_ref().is_none_or(|slot| slot.prior != Some(status))
+        {
+            self.activity.at(entry.cause_id, self.now).recovered += 1;
+        }
+        self.unscheduled.extend(entry.slot.as_ref().map(|_| entry.id));
+        self.moves.push((entry.id, status, entry.attempts));
+    }
+
+    /// Makes the entry `waiting`, with no lease.
+    pub fn schedule(&mut self, entry: &Held, slot: Slot) {
+        self.moves.push((entry.id, Status::Waiting, entry.attempts));
+        self.slots.push((entry.id, slot));
+    }
+
+    /// Schedules the next automatic attempt, no sooner than `not_before`, or makes the entry `dead` if none is left.
+    pub fn follow_policy(&mut self, entry: &Held, source: &sources::row::Model, not_before: Option<Time>, slot: Slot) {
+        match source.next_delay(entry.attempts) {
+            Some(delay) => self.schedule(entry, Slot { due_at: Some(self.now + delay).max(not_before), ..slot }),
+            None => self.settle(entry, Status::Dead),
+        }
+    }
+
+    /// Records the outcome of the entry's latest attempt.
+    pub fn attempt(&mut self, entry: &Held, attempt: Attempt) {
+        let happenings = self.activity.at(entry.cause_id, self.now);
+        happenings.attempts += 1;
+        happenings.delivered += i64::from(attempt.result.is_success());
+        if entry.attempts == 1 {
+            happenings.first_retries += 1;
+            happenings.waited_ms += (attempt.started_at - entry.failed_at).num_milliseconds().clamp(0, 1 << 35);
+        }
+        self.attempts.push((entry.id, entry.attempts, entry.slot.as_ref().and_then(|slot| slot.operation_id), attempt));
+    }
+
+    pub fn count_outcome(&mut self, operation: Option<OperationId>, succeeded: i64, failed: i64) {
+        if let Some(operation) = operation {
+            let outcomes = self.outcomes.entry(operation).or_default();
+            *outcomes = (outcomes.0 + succeeded, outcomes.1 + failed);
+        }
+    }
+
+    pub async fn write(self, tx: &mut Tx) -> Result<()> {
+        if !self.moves.is_empty() {
+            sqlx::query(
+                "with unscheduled as (delete from restante.schedule where entry_id = any($4))
+                 update restante.entry e
+                 set status = m.status, attempts = m.attempts, changed_at = now(), was_resolved = e.status = 'resolved'
+                 from unnest($1, $2, $3) m (id, status, attempts) where e.id = m.id and e.id = any($1)",
+            )
+            .bind(column(&self.moves, |m| m.0))
+            .bind(column(&self.moves, |m| m.1.as_str()))
+            .bind(column(&self.moves, |m| m.2))
+            .bind(&self.unscheduled)
+            .execute(tx.sql())
+            .await?;
+        }
+        if !self.slots.is_empty() {
+            sqlx::query(
+                "insert into restante.schedule
+                     (entry_id, source_id, failed_at, priority, due_at, deferred_at, operation_id, lapses, urgent, prior)
+                 select id, e.source_id, e.failed_at, e.priority, due_at, deferred_at, operation_id, lapses, urgent, prior
+                 from unnest($1, $2, $3, $4, $5, $6, $7) s (id, due_at, deferred_at, operation_id, lapses, urgent, prior)
+                 join restante.entry e using (id) where e.id = any($1)
+                 on conflict (entry_id) do update
+                 set due_at = excluded.due_at, deferred_at = excluded.deferred_at, operation_id = excluded.operation_id,
+                     lapses = excluded.lapses, urgent = excluded.urgent, prior = excluded.prior,
+                     lease_id = null, claimed_at = null, reported = null",
+            )
+            .bind(column(&self.slots, |s| s.0))
+            .bind(column(&self.slots, |s| s.1.due_at))
+            .bind(column(&self.slots, |s| s.1.deferred_at))
+            .bind(column(&self.slots, |s| s.1.operation_id))
+            .bind(column(&self.slots, |s| s.1.lapses))
+            .bind(column(&self.slots, |s| s.1.urgent))
+            .bind(column(&self.slots, |s| s.1.prior.map(Status::as_str)))
+            .execute(tx.sql())
+            .await?;
+        }
+        if !self.attempts.is_empty() {
+            sqlx::query(
+                "insert into restante.attempt (entry_id, number, operation_id, started_at, duration_ms, result, reply)
+                 select * from unnest($1, $2, $3, $4, $5, $6, $7)",
+            )
+            .bind(column(&self.attempts, |a| a.0))
+            .bind(column(&self.attempts, |a| a.1))
+            .bind(column(&self.attempts, |a| a.2))
+            .bind(column(&self.attempts, |a| a.3.started_at))
+            .bind(column(&self.attempts, |a| a.3.duration_ms))
+            .bind(column(&self.attempts, |a| a.3.result.as_str()))
+            .bind(column(&self.attempts, |a| a.3.reply.as_str()))
+            .execute(tx.sql())
+            .await?;
+        }
+        for (operation, (succeeded, failed)) in self.outcomes {
+            let insert = sqlx::query("insert into restante.operation_outcome values ($1, $2, $3)");
+            insert.bind(operation).bind(succeeded).bind(failed).execute(tx.sql()).await?;
+        }
+        self.activity.record(tx).await
+    }
+}
+
+/// One array for `unnest`.
+pub(crate) fn column<'a, R, T>(rows: &'a [R], pick: impl Fn(&'a R) -> T) -> Vec<T> {
+    rows.iter().map(pick).collect()
+}
+
+/// Removes locked entries that have no place in the schedule, with their attempts and identities.
+pub(crate) async fn remove(tx: &mut Tx, ids: &[EntryId]) -> Result<()> {
+    sqlx::query(
+        "with content as (delete from restante.entry_content where id = any($1) returning id, identity),
+         identities as (delete from restante.entry_identity i using content c
+                        where i.identity = c.identity and i.entry_id = c.id),
+         attempts as (delete from restante.attempt where entry_id = any($1))
+         delete from restante.entry where id = any($1)",
+    )
+    .bind(ids)
+    .execute(tx.sql())
+    .await?;
+    Ok(())
+}

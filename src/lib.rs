@@ -1,0 +1,34 @@
+//! The engine of Restante: every rule and every query, with no web framework.
+//!
+//! A module uses only those declared in earlier groups.
+
+#[macro_use]
+mod types;
+mod error;
+pub mod text;
+
+pub mod actor;
+pub mod db;
+pub mod filter;
+pub mod storage;
+
+pub mod audit;
+pub mod destinations;
+
+pub mod accounts;
+pub mod sources;
+
+pub mod entries;
+
+pub mod retry;
+
+pub mod exports;
+pub mod operations;
+
+pub mod config;
+mod engine;
+pub mod scheduler;
+
+pub use engine::{Engine, Finding};
+pub use error::{Error, Result};
+pub use types::{Listing, Paging, Secret, Span, Time};
