@@ -7,11 +7,12 @@ use crate::{
     actor::Actor,
     config::Config,
     db::Db,
-    destinations::Destination,
+    destinations::{Destination, DestinationSettings},
     entries::Intake,
     error::describe_sql,
     exports::{Exports, Recipe},
     retry::{self, TestResult},
+    sources::SourceSettings,
     storage::Directory,
     text,
 };
@@ -69,7 +70,15 @@ impl Engine {
     }
 
     pub async fn test_delivery(&self, actor: &Actor, source: &str) -> Result<TestResult> {
-        retry::test_delivery(&self.db, actor, source, self.destination(source)).await
+        // A statement would really write the made-up event into the application's tables.
+        let is_http = |(name, settings): (&String, &SourceSettings)| {
+            text::fold(name) == text::fold(source) && matches!(settings.destination, Some(DestinationSettings::Http(_)))
+        };
+        let destination = match self.config.sources.iter().any(is_http) {
+            true => self.destination(source),
+            false => Err(Error::Conflict(format!("{source} has no `http` destination to send a test to"))),
+        };
+        retry::test_delivery(&self.db, actor, source, destination).await
     }
 
     /// Tries every database, store, destination and recipe.

@@ -55,7 +55,7 @@ create table restante.activity_change (
     attempts      bigint not null,
     delivered     bigint not null,
     first_retries bigint not null,
-    -- From failure to first retry, summed over `first_retries`.
+    -- From arrival to first retry, summed over `first_retries`.
     waited_ms     bigint not null
 );
 

@@ -12,6 +12,7 @@ use url::Url;
 
 use crate::{
     Error, Result,
+    actor::Role,
     db::DatabaseSettings,
     entries::retention::Retention,
     exports::{ExportSettings, Recipe},
@@ -71,6 +72,10 @@ impl Config {
         for (name, recipe) in &self.recipes {
             let place = format!("[recipes.{name}]");
             require(taken.insert(name.to_lowercase()), || format!("{place}: that name is taken"))?;
+            let may_export = |role: &Role| !matches!(role, Role::Viewer | Role::Producer);
+            require(recipe.roles.iter().all(may_export), || {
+                format!("{place}: `roles` takes staff, operator, auditor and admin")
+            })?;
             let database = recipe.database.as_ref().ok_or_else(|| format!("{place}: `database` is missing"))?;
             require(self.databases.contains_key(database), || format!("{place}: there is no [databases.{database}]"))?;
             require(!recipe.tables.is_empty() || !recipe.files.is_empty(), || {

@@ -50,7 +50,8 @@ pub(super) async fn recognise(
         match (named.or(by_key).or_else(by_body), earlier_in_batch) {
             (Some(entry), _) => {
                 (arrival.id, arrival.is_new) = (entry.id, false);
-                if named.is_some() || entry.attempts > 0 || entry.status == Status::Resolved {
+                let was_handled = entry.attempts > 0 || entry.status == Status::Resolved;
+                if named.is_some() || was_handled && !report.needs_a_person {
                     failed.insert(entry.id, index);
                 }
             }

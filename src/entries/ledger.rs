@@ -15,7 +15,7 @@ pub(crate) struct Held {
     pub cause_id: CauseId,
     pub status: Status,
     pub attempts: i32,
-    pub failed_at: Time,
+    pub received_at: Time,
     pub was_resolved: bool,
     #[sqlx(skip)]
     pub slot: Option<Slot>,
@@ -48,7 +48,7 @@ pub(crate) async fn lock(tx: &mut Tx, ids: &[EntryId]) -> Result<Vec<Held>> {
         return Ok(Vec::new());
     }
     let mut held: Vec<Held> = sqlx::query_as(
-        "select id, source_id, cause_id, status, attempts, failed_at, was_resolved
+        "select id, source_id, cause_id, status, attempts, received_at, was_resolved
          from restante.entry where id = any($1) order by id for update",
     )
     .bind(ids)
@@ -124,7 +124,7 @@ impl Changes {
         happenings.delivered += i64::from(attempt.result.is_success());
         if entry.attempts == 1 {
             happenings.first_retries += 1;
-            happenings.waited_ms += (attempt.started_at - entry.failed_at).num_milliseconds().clamp(0, 1 << 35);
+            happenings.waited_ms += (attempt.started_at - entry.received_at).num_milliseconds().clamp(0, 1 << 35);
         }
         self.attempts.push((entry.id, entry.attempts, entry.slot.as_ref().and_then(|slot| slot.operation_id), attempt));
     }

@@ -34,9 +34,6 @@ const FIELDS: &[&str] = &[
     "attempt",
 ];
 
-/// What an `entries` package adds to each line. They describe the old entry, so an import passes over them.
-const EXPORTED_FIELDS: &[&str] = &["id", "status", "attempts"];
-
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 
 /// The reports of one request, all or none.
@@ -182,7 +179,9 @@ fn set(report: &mut Report, name: &str, value: Box<RawValue>) -> Result<()> {
         // A consumer passes these on from headers, so whatever names no entry counts as absent.
         "retry_of" => report.retry_of = number(&value).ok().flatten().map(super::EntryId),
         "attempt" => report.attempt = small(&value).ok().flatten(),
-        _ if EXPORTED_FIELDS.contains(&name) => {}
+        // A line of an `entries` package may have been dealt with long ago, so it is never sent unasked.
+        "status" => report.needs_a_person = true,
+        "id" | "attempts" => {}
         _ => {
             let advice = text::closest(name, FIELDS.iter().copied())
                 .map_or("put details of your own in `context`".into(), |field| format!("did you mean `{field}`?"));

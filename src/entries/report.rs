@@ -28,7 +28,7 @@ pub struct Report {
     /// The entry, and the attempt of it, whose delivery this is the failure of.
     pub retry_of: Option<EntryId>,
     pub attempt: Option<i32>,
-    /// Makes the entry `dead` whatever its source's policy.
+    /// Makes a new entry `dead` whatever its source's policy, and leaves one with the same key as it is.
     pub needs_a_person: bool,
     /// The entry that this is an edited copy of.
     pub edit_of: Option<EntryId>,

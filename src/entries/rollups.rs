@@ -18,7 +18,7 @@ pub struct Happenings {
     pub attempts: i64,
     pub delivered: i64,
     pub first_retries: i64,
-    /// From failure to first retry, summed over `first_retries`.
+    /// From arrival to first retry, summed over `first_retries`.
     pub waited_ms: i64,
 }
 

@@ -122,6 +122,11 @@ pub(super) async fn fix_set(
     }
     ids.sort_unstable();
     preview.skipped = skipped.into_iter().map(|(reason, count)| Skipped { count, reason }).collect();
+    if ids.is_empty() && statuses == [Status::Purged] && !filter.asks_for(Status::Purged) {
+        preview
+            .skipped
+            .push(Skipped { count: 0, reason: "purged entries match only `status:purged` or their id".into() });
+    }
     preview.sample = ids.iter().step_by(ids.len().div_ceil(5).max(1)).copied().collect();
     if action == Action::Erase {
         let ready =

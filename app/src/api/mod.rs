@@ -6,12 +6,14 @@ mod exports;
 mod operations;
 mod sources;
 
+use std::sync::Arc;
+
 use axum::{
     Json, Router,
     body::Bytes,
-    extract::{FromRequest, Request},
+    extract::{FromRequest, MatchedPath, Request, State},
     http::{StatusCode, header},
-    middleware::map_response,
+    middleware::{Next, from_fn_with_state, map_response},
     response::{IntoResponse, Response},
     routing::{any, get},
 };
@@ -19,7 +21,10 @@ use restante_engine::{Error, entries::MAX_REQUEST, scheduler::Engines};
 use serde::de::DeserializeOwned;
 use utoipa::{
     OpenApi,
-    openapi::security::{Http, HttpAuthScheme, SecurityScheme},
+    openapi::{
+        Paths,
+        security::{Http, HttpAuthScheme, SecurityScheme},
+    },
 };
 use utoipa_axum::router::OpenApiRouter;
 
@@ -47,8 +52,33 @@ pub fn routes() -> Router<Engines> {
     document.servers = Some(vec![utoipa::openapi::Server::new(site::url("/api/v1"))]);
     let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", token);
+    let routes = routes.route_layer(from_fn_with_state(Arc::new(document.paths.clone()), refuse_unknown_parameters));
     let routes = routes.route("/openapi.json", get(Json(document))).route("/{*unknown}", any(StatusCode::NOT_FOUND));
     Router::new().nest("/api/v1", routes).layer(map_response(as_problem))
+}
+
+/// A misspelt parameter would otherwise widen a list in silence.
+async fn refuse_unknown_parameters(
+    State(paths): State<Arc<Paths>>,
+    route: MatchedPath,
+    request: Request,
+    next: Next,
+) -> Response {
+    let item = route.as_str().rsplit_once("/api/v1").and_then(|(_, path)| paths.paths.get(path));
+    let operation =
+        item.and_then(|item| if request.method().is_safe() { item.get.as_ref() } else { item.post.as_ref() });
+    let parameters = serde_json::json!(operation.and_then(|operation| operation.parameters.as_ref()));
+    let in_query = parameters.as_array().into_iter().flatten().filter(|parameter| parameter["in"] == "query");
+    let known: Vec<_> = in_query.filter_map(|parameter| parameter["name"].as_str()).collect();
+    let mut given = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+    if let Some((unknown, _)) = given.find(|(name, _)| !known.contains(&name.as_ref())) {
+        return Problem(Error::Invalid(format!(
+            "there is no parameter `{unknown}`; this route takes [{}]",
+            known.join(", ")
+        )))
+        .into_response();
+    }
+    next.run(request).await
 }
 
 /// Gives the refusals of axum's own router and extractors the form of every other error.
@@ -64,7 +94,7 @@ async fn as_problem(response: Response) -> Response {
     }
     let text = axum::body::to_bytes(response.into_body(), 64 << 10).await.unwrap_or_default();
     let detail = if text.is_empty() {
-        "there is no such route; see /api/v1/openapi.json".into()
+        "there is no such route or method; see /api/v1/openapi.json".into()
     } else {
         String::from_utf8_lossy(&text)
     };

@@ -52,7 +52,8 @@ pub async fn run(
     }
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut hangup = signal(SignalKind::hangup())?;
-    site::set(config.public_url.clone(), listener.local_addr()?);
+    let public_url = config.public_url.clone();
+    site::set(public_url.clone(), listener.local_addr()?);
     let engine = assemble(options, config, db).await?;
     let (engines, stop) = (watch::Sender::new(engine.clone()), CancellationToken::new());
 
@@ -66,6 +67,9 @@ pub async fn run(
         while hangup.recv().await.is_some() {
             match async { assemble(options, options.load_config()?, db).await }.await {
                 Ok(engine) => {
+                    if engine.config.public_url != public_url {
+                        tracing::warn!("a new public_url takes effect at the next start");
+                    }
                     engines.send_replace(engine);
                     tracing::info!("reloaded the configuration");
                 }

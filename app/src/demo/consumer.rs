@@ -32,6 +32,9 @@ pub fn handle(source: &str, event: &Value, attempt: u64) -> Result<(), Fault> {
         "orders" if event["shipping"]["country"] == "BR" && event["customer"]["tax_id"].is_null() && attempt <= 2 => {
             fault("ValidationError", "tax_id is required for country BR".into())
         }
+        "orders" if event["items"][0]["sku"] == "A-3" && order.is_multiple_of(3) && attempt <= 2 => {
+            fault("OutOfStock", format!("no stock of A-3 left for order {order}"))
+        }
         "orders" if order.is_multiple_of(7) && attempt < 1 => {
             fault("DeadlockDetected", format!("process {} waits for a lock on stock", 2000 + order % 7000))
         }

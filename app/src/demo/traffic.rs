@@ -84,6 +84,10 @@ impl Traffic {
         let report = |(source, event_type): &(&str, &str)| {
             let Fault { kind, message, .. } =
                 handle(source, &event, 0).err().filter(|_| !is_hit || *source == "orders")?;
+            // What the scheduler would have put right long ago is left out of the history.
+            if (Utc::now() - time).num_minutes() > 20 && handle(source, &event, 2).is_ok() {
+                return None;
+            }
             let stack = format!(
                 "Traceback (most recent call last):\n  File \"shop/{source}.py\", line 41, in handle\n    apply(event)\n{kind}: {message}"
             );

@@ -56,8 +56,7 @@ pub async fn page(visit: &Visit, Path(id): Path<CauseId>, Query(over): Query<Ove
             <div class="split">
                 <div class="stack">
                     {in_common(traits, &cause.source)}
-                    <div class="row"><div class="end"><Periods path=format!("/causes/{id}") period /></div></div>
-                    <TrendCard trend filter />
+                    <TrendCard trend filter><Periods path=format!("/causes/{id}") period /></TrendCard>
                     <div class="card flush">
                         <div class="bar row heading"><h2>"The latest"</h2> <a class="end accent" href=entries_href(q)>{format!("All {}", words::number(cause.count))}</a></div>
                         <EntryRows entries=latest.listing.items />

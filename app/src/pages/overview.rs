@@ -128,7 +128,7 @@ pub fn Periods(path: String, period: Period) -> impl IntoView {
 }
 
 #[component]
-pub fn TrendCard(trend: Trend, filter: Filter) -> impl IntoView {
+pub fn TrendCard(trend: Trend, filter: Filter, #[prop(optional)] children: Option<Children>) -> impl IntoView {
     let Trend { start, bar_seconds, failed, recovered, total } = trend;
     let series = vec![
         Series { name: "failed", tone: "bad", values: failed },
@@ -140,6 +140,7 @@ pub fn TrendCard(trend: Trend, filter: Filter) -> impl IntoView {
                 <h2>{format!("Entries every {}", words::span(bar_seconds, 1))}</h2>
                 <span class="end bad">{format!("■ {} failed", words::number(total.failed))}</span>
                 <span class="good">{format!("■ {} recovered", words::number(total.recovered))}</span>
+                {children.map(|children| children())}
             </div>
             <Chart label="Failures and recoveries over time" start bar_seconds series link=move |from, to| entries_href(between(&filter, from, to)) />
         </div>

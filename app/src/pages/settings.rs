@@ -5,7 +5,7 @@ use leptos::prelude::*;
 use restante_engine::{
     Result, Secret,
     accounts::{self, Account, AccountKind, tokens, users},
-    actor::{Permission, Role},
+    actor::{Actor, Permission, Role},
     scheduler::{self, DutyHealth, Health},
 };
 use restante_islands::CopyButton;
@@ -68,9 +68,11 @@ async fn show(visit: &Visit, token: Option<Secret>) -> Result<Response> {
 }
 
 fn own_password() -> AnyView {
+    let name = use_context::<Actor>().map(|actor| actor.name);
     view! {
         <Form action="change_password" class="card stack tight">
             <h2>"Your password"</h2>
+            <input hidden autocomplete="username" value=name />
             <label>"Current" <input name="current" type="password" required autocomplete="current-password" /></label>
             <label>"New, 8 characters or more" <input name="new" type="password" required minlength="8" autocomplete="new-password" /></label>
             <div class="row"><button class="end">"Change password"</button></div>
@@ -83,13 +85,19 @@ fn account_list(kind: AccountKind, accounts: Vec<Account>) -> AnyView {
     let is_user = kind == AccountKind::User;
     let row = |account: Account| {
         let (name, roles) = (account.name.clone(), words::roles(&account));
+        let warning = format!("{name} loses access for good, and its download links stop working.");
+        let (popover, verb) = (format!("account-{}", account.id), if is_user { "Disable" } else { "Revoke" });
         let end = match account.disabled_at {
             Some(_) => view! { <Pill word=if is_user { "disabled" } else { "revoked" } /> }.into_any(),
             None => view! {
-                <Form action="disable_account">
-                    <Hidden name="kind" value=kind /> <Hidden name="name" value=name />
-                    <button class="bad">{if is_user { "Disable" } else { "Revoke" }}</button>
-                </Form>
+                <button class="bad" popovertarget=popover.clone()>{format!("{verb}…")}</button>
+                <div id=popover popover class="card narrow">
+                    <Form action="disable_account" class="stack">
+                        <p>{warning}</p>
+                        <Hidden name="kind" value=kind /> <Hidden name="name" value=name />
+                        <button class="primary danger">{verb}</button>
+                    </Form>
+                </div>
             }
             .into_any(),
         };

@@ -91,7 +91,11 @@ fn card(source: Source) -> AnyView {
             <strong>{words::number(source.entries.get(&status).unwrap_or(&0))}</strong> <span class="soft">{status.as_str()}</span>
         </a>
     });
-    let target = format!("{} {}", destination.map_or("", Kind::as_str), source.target.unwrap_or_default());
+    let target = match (destination, source.target.unwrap_or_default()) {
+        (Some(Kind::Sql), database) => format!("SQL in {database}"),
+        (Some(Kind::Pull), _) => "pull workers".into(),
+        (_, origin) => origin,
+    };
     let details = match source.policy.map(|policy| policy_words(policy, destination)) {
         None => view! { <NoDestination source=name.clone() /> }.into_any(),
         Some((retries, pace)) => view! {
@@ -124,7 +128,7 @@ fn card(source: Source) -> AnyView {
     );
     view! {
         <section class="card stack">
-            <div class="row wrap"><h2 class="title">{name.clone()}</h2> <Pill word=health /> {controls}</div>
+            <div class="row wrap controls"><h2 class="title">{name.clone()}</h2> <Pill word=health /> {controls}</div>
             <div class="backlog">{backlog}</div>
             {details}
             <details><summary class="soft">"Report to this source with curl or SQL"</summary> <div class="stack tight">{scroller(curl(&name))} {scroller(sql)}</div></details>

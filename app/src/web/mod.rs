@@ -27,6 +27,7 @@ use crate::{api, pages};
 const SESSION: Duration = Duration::from_secs(12 * 3600);
 
 pub fn router(engines: Engines) -> anyhow::Result<Router> {
+    any_spawner::Executor::init_tokio()?;
     let store = PostgresStore::new(engines.borrow().db.pool().clone())
         .with_schema_name("restante")
         .map_err(anyhow::Error::msg)?;

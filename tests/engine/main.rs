@@ -1,0 +1,24 @@
+//! The engine's tests, against a real PostgreSQL and a real S3 server. Run them with `make test`.
+
+mod accounts;
+mod causes;
+mod config;
+mod destinations;
+mod downloads;
+mod export_faults;
+mod exports;
+mod filter;
+mod filter_laws;
+mod inbox;
+mod model;
+mod operations;
+mod outages;
+mod packages;
+mod proxy;
+mod receiver;
+mod reports;
+mod retention;
+mod retries;
+mod scheduler;
+mod shop;
+mod world;
