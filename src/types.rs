@@ -142,7 +142,9 @@ impl Serialize for Span {
 
 impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+        let text = String::deserialize(deserializer)
+            .map_err(|_| D::Error::custom("a duration has a unit and quotes, as in \"90s\""))?;
+        text.parse().map_err(D::Error::custom)
     }
 }
 

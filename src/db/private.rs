@@ -112,7 +112,7 @@ impl Cluster {
             if let Some(closed) = self.data_dir.ancestors().find(|dir| !others_may_enter(dir)) {
                 return Err(Error::Invalid(format!(
                     "PostgreSQL refuses to run as root, and the user `nobody` cannot enter {}. \
-                     Give a --data-dir elsewhere, or run as another user.",
+                     Allow that with `chmod o+x`, give a --data-dir elsewhere, or run as another user.",
                     closed.display()
                 )));
             }

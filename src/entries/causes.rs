@@ -19,7 +19,7 @@ use crate::{
 pub const MAX_PER_SOURCE: usize = 500;
 const OVERFLOW: &str = "(other errors, past this source's limit of causes)";
 
-/// Once this many causes differ in one and the same word, that word is taken to be a variable too.
+/// Once this many causes differ in one and the same place, that place is taken to be a variable too.
 const SIBLINGS: usize = 6;
 
 #[derive(Clone, Debug, Serialize, sqlx::FromRow, utoipa::ToSchema)]
@@ -184,22 +184,24 @@ pub(super) async fn assign(tx: &mut Tx, errors: &[(i64, &Failure)]) -> Result<Ve
 
 /// Finds or makes the cause for a shape that had none of its own.
 async fn place(tx: &mut Tx, known: &mut Vec<Known>, mut shape: Shape) -> Result<CauseId> {
-    let mut siblings = BTreeMap::<usize, usize>::new();
+    let mut siblings = BTreeMap::<Vec<usize>, usize>::new();
     for cause in known.iter() {
         let Some(differences) = shape.differences(&cause.shape) else { continue };
         let words: Vec<_> = cause.shape.pattern.split(' ').collect();
         if differences.iter().all(|position| cause.general && words[*position] == "*") {
             return Ok(cause.id);
         }
-        if let [position] = differences[..] {
-            *siblings.entry(position).or_default() += 1;
+        // One word, or two side by side as in a name, and no more than a third of the pattern.
+        let is_one_place =
+            matches!(differences[..], [_]) || matches!(differences[..], [first, second] if first + 1 == second);
+        if is_one_place && differences.len() * 3 <= words.len() {
+            *siblings.entry(differences).or_default() += 1;
         }
     }
-    let mut words: Vec<_> = shape.pattern.split(' ').collect();
-    let varying = siblings.into_iter().find(|(_, count)| *count >= SIBLINGS && words.len() >= 3);
-    if let Some((position, _)) = varying {
-        words[position] = "*";
-        shape.pattern = words.join(" ");
+    let varying = siblings.into_iter().find(|(_, count)| *count >= SIBLINGS);
+    if let Some((positions, _)) = &varying {
+        let word = |(position, word)| if positions.contains(&position) { "*" } else { word };
+        shape.pattern = shape.pattern.split(' ').enumerate().map(word).collect::<Vec<_>>().join(" ");
     }
     if known.len() >= MAX_PER_SOURCE - 1 {
         shape = Shape { error_type: String::new(), pattern: OVERFLOW.into(), ..shape };

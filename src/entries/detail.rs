@@ -27,6 +27,8 @@ pub struct Entry {
     pub key: Option<String>,
     pub content_type: Option<String>,
     pub priority: i32,
+    /// If so, it is not sent until the source is resumed.
+    pub source_is_paused: bool,
     #[schema(value_type = String, format = DateTime)]
     pub received_at: Time,
     /// The error that it arrived with, if it has since failed again with another.
@@ -81,6 +83,7 @@ struct Content {
     event_type: Option<String>,
     content_type: Option<String>,
     source: String,
+    paused: bool,
     priority: i32,
     received_at: Time,
     #[sqlx(flatten)]
@@ -100,7 +103,7 @@ fn missing(id: EntryId) -> Error {
 
 async fn content(db: impl sqlx::PgExecutor<'_>, id: EntryId) -> Result<Content> {
     let sql = format!(
-        "select c.key, c.event_type, c.content_type, s.name as source, e.priority, e.received_at, c.stack, c.headers,
+        "select c.key, c.event_type, c.content_type, s.name as source, s.paused, e.priority, e.received_at, c.stack, c.headers,
                 {ERROR} as error, {ERROR_TYPE} as error_type, c.error as first_error, c.error_type as first_error_type,
                 c.context::text, c.body is null as is_tombstone, c.edit_of,
                 array(select id from restante.entry_content where edit_of = $1 and id > $1 order by id) as edits
@@ -131,6 +134,7 @@ pub async fn get(db: &Db, actor: &Actor, id: EntryId) -> Result<Entry> {
         key: content.key,
         content_type: content.content_type,
         priority: content.priority,
+        source_is_paused: content.paused,
         received_at: content.received_at,
         first_error: (!is_first).then_some(Failure {
             kind: content.first_error_type,

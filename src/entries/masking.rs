@@ -116,18 +116,29 @@ pub fn pattern(message: &str) -> String {
     let line = without_brackets(&line);
     let line = ASSIGNED.replace_all(&line, "=*");
     let line = ROW.replace_all(&line, "(*)");
-    let line = WORD.replace_all(&line, |found: &Captures| if varies(&found[0]) { "*" } else { &found[0] }.to_owned());
+    let line = WORD.replace_all(&line, |found: &Captures| {
+        let (word, before) = (&found[0], line[..found.get_match().start()].trim_end_matches([' ', ':']));
+        // The class of an HTTP status tells the caller's fault from the server's.
+        match word.parse::<u16>() {
+            Ok(status @ 400..600) if ["status code", "status", "HTTP"].iter().any(|lead| before.ends_with(lead)) => {
+                format!("{}xx", status / 100)
+            }
+            _ if varies(word) => "*".into(),
+            _ => word.into(),
+        }
+    });
     let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
     let line = NAMED_LIST.replace_all(&line, "$1$3*$2$4");
     text::start(&RUN.replace_all(&line, "*"), LONGEST_PATTERN).to_owned()
 }
 
-/// The line that says what went wrong: the last of a Python traceback, and otherwise the first.
+/// The line that says what went wrong: the one after a Python traceback's frames, and otherwise the first.
 fn telling_line(message: &str) -> &str {
     let mut lines = message.lines().filter(|line| !line.trim().is_empty());
     let first = lines.next().unwrap_or_default().trim();
     if first.starts_with("Traceback (most recent call last)") {
-        return lines.rfind(|line| !line.starts_with(' ')).unwrap_or(first);
+        let last_frame = message.rfind("\n  File ").map_or(message, |at| &message[at + 1..]);
+        return last_frame.lines().skip(1).find(|line| !line.is_empty() && !line.starts_with(' ')).unwrap_or(first);
     }
     // Pretty-printed JSON, or a heading, says nothing on its first line.
     if first.ends_with(['{', '[', ':']) { message.trim() } else { first }

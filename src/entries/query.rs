@@ -25,6 +25,8 @@ pub(crate) struct Query {
     needs_content: bool,
     /// Whether it reads only columns that the `tally` view has too.
     pub fits_tally: bool,
+    /// Whether it asks for something that the payload index can find.
+    pub suits_payload_index: bool,
     now: Time,
 }
 
@@ -38,6 +40,7 @@ impl Query {
             arguments: PgArguments::default(),
             needs_content: false,
             fits_tally: true,
+            suits_payload_index: filter.terms().into_iter().any(|(term, wanted)| wanted && is_indexed(term)),
             now: chrono::Utc::now(),
         };
         // Naming the statuses, rather than excluding one, lets the index on status serve every filter.
@@ -213,6 +216,14 @@ impl Query {
         }
         let pattern: Vec<_> = parts.iter().map(|part| text::like_literal(&part.to_lowercase())).collect();
         format!("lower({text} collate \"C\") like {}", self.bind(pattern.join("%")))
+    }
+}
+
+fn is_indexed(term: &Term) -> bool {
+    match term {
+        Term::Is(Subject::Path(Root::Payload, _), values) => values.iter().all(|value| value.wildcard().is_none()),
+        Term::Contains(root, _) | Term::Matches(root, _) => *root == Root::Payload,
+        _ => false,
     }
 }
 

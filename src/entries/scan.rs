@@ -10,7 +10,11 @@ use sqlx::{AssertSqlSafe, FromRow, postgres::PgRow};
 use super::{EntryId, query::Query};
 use crate::{Error, Result, db::Db};
 
-const FIRST_WIDTH: i64 = 4096;
+const FIRST_WIDTH: i64 = 2048;
+
+/// PostgreSQL keeps no statistics on wide JSON, and guesses that any value is in one row of a hundred. It would
+/// then read every entry to join the few that the payload index finds.
+const FEW_ROWS: &str = "set local enable_hashjoin = off; set local enable_mergejoin = off";
 
 pub(super) struct Scan<'a> {
     db: &'a Db,
@@ -45,7 +49,8 @@ impl<'a> Scan<'a> {
             let sql = statement(&query.matches(low, self.high));
             let limit =
                 if self.width > 1 { self.budget.max(Duration::from_millis(250)) } else { Duration::from_secs(30) };
-            let begin = format!("begin read only; set local statement_timeout = {}", limit.as_millis());
+            let joins = if self.query.suits_payload_index { FEW_ROWS } else { "" };
+            let begin = format!("begin read only; set local statement_timeout = {}; {joins}", limit.as_millis());
             let mut tx = self.db.pool().begin_with(AssertSqlSafe(begin)).await?;
             let began = Instant::now();
             match query.build(sql).fetch_all(&mut *tx).await.map_err(Error::from) {
@@ -64,10 +69,11 @@ impl<'a> Scan<'a> {
 
     /// Up to `wanted` of the newest matches.
     pub async fn ids(&mut self, wanted: usize) -> Result<Vec<EntryId>> {
-        let mut ids = Vec::new();
+        // On the same guess it would walk back by id, expecting to fill the page soon, and never ask that index.
+        let (mut ids, order) = (Vec::new(), if self.query.suits_payload_index { "e.id + 0" } else { "e.id" });
         while let more @ 1.. = wanted - ids.len()
             && let Some(rows) =
-                self.next(|matches| format!("select e.id {matches} order by e.id desc limit {more}")).await?
+                self.next(|matches| format!("select e.id {matches} order by {order} desc limit {more}")).await?
         {
             ids.extend(rows.into_iter().map(|(id,): (EntryId,)| id));
         }

@@ -40,6 +40,9 @@ pub struct Recipe {
     /// Tables that refer to exported ones, and are left out on purpose.
     #[serde(default)]
     pub left_out: Vec<String>,
+    /// Tables and groups of files whose queries use no parameter on purpose, being the same for everyone.
+    #[serde(default)]
+    pub shared: Vec<String>,
     /// For reading all the rows.
     #[serde(default = "default_timeout")]
     pub timeout: Span,
@@ -170,6 +173,7 @@ impl Recipe {
             tables: tables.iter().map(|(name, query)| ((*name).into(), (*query).into())).collect(),
             files: BTreeMap::new(),
             left_out: Vec::new(),
+            shared: Vec::new(),
             timeout: Span::seconds(3600),
         };
         let entries = recipe(

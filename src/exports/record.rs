@@ -1,5 +1,7 @@
 //! An export's record, and who may see it.
 
+use std::collections::BTreeSet;
+
 use sea_orm::{
     Condition, FromJsonQueryResult, QueryOrder, QuerySelect, QueryTrait,
     entity::prelude::*,
@@ -54,6 +56,9 @@ pub struct Export {
     /// Why it was deleted early.
     pub end_reason: Option<String>,
     pub delivery: Delivery,
+    /// When the download began that completed the delivery, or else the last that sent anything.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub delivered_at: Option<Time>,
     pub downloads: Vec<Download>,
     /// Links that have neither expired nor been revoked.
     pub live_links: usize,
@@ -219,6 +224,7 @@ impl Exports {
             let still_may = self.recipes.get(&row.recipe).is_none_or(|recipe| actor.has_any(&recipe.roles));
             let downloads: Vec<_> =
                 downloads.iter().filter(|download| download.export_id == row.id).cloned().map(Download::from).collect();
+            let (delivery, delivered_at) = delivery(&downloads, row.size.unwrap_or(i64::MAX));
             Export {
                 id: ExportId(row.id),
                 is_yours: actor.may(Permission::Administer) || has_asked && still_may,
@@ -226,7 +232,8 @@ impl Exports {
                     .into_iter()
                     .map(|request::Model { requester, reason, at, .. }| Requester { requester, reason, at })
                     .collect(),
-                delivery: delivery(&downloads, row.size.unwrap_or(i64::MAX)),
+                delivery,
+                delivered_at,
                 downloads,
                 live_links: links.iter().filter(|link| link.export_id == row.id && row.state == State::Ready).count(),
                 progress: Progress {
@@ -270,13 +277,19 @@ impl From<download::Model> for Download {
     }
 }
 
-fn delivery(downloads: &[Download], size: i64) -> Delivery {
-    let mut ranges: Vec<_> =
-        downloads.iter().filter(|download| download.sent > 0).map(|d| (d.first_byte, d.first_byte + d.sent)).collect();
-    ranges.sort_unstable();
-    match ranges.iter().fold(0, |covered, (start, end)| if *start <= covered { covered.max(*end) } else { covered }) {
-        covered if covered >= size => Delivery::InFull,
-        _ if ranges.is_empty() => Delivery::Never,
-        _ => Delivery::Partly,
+fn delivery(downloads: &[Download], size: i64) -> (Delivery, Option<Time>) {
+    // Everything before `covered` has been sent; `beyond` holds ranges that do not join up with that yet.
+    let (mut covered, mut beyond, mut so_far) = (0, BTreeSet::new(), (Delivery::Never, None));
+    for download in downloads.iter().filter(|download| download.sent > 0) {
+        beyond.insert((download.first_byte, download.first_byte + download.sent));
+        while let Some(&(_, end)) = beyond.first().filter(|(start, _)| *start <= covered) {
+            covered = end.max(covered);
+            beyond.pop_first();
+        }
+        if covered >= size {
+            return (Delivery::InFull, Some(download.started_at));
+        }
+        so_far = (Delivery::Partly, Some(download.started_at));
     }
+    so_far
 }

@@ -57,7 +57,14 @@ pub(super) async fn columns(connection: &mut PgConnection, sql: String, params: 
     };
     let types: Vec<_> = params.iter().map(|param| sqlx::postgres::PgTypeInfo::with_name(type_of(param))).collect();
     let statement = connection.prepare_with(AssertSqlSafe(sql).into_sql_str(), &types).await?;
-    Ok(statement.columns().iter().map(|column| column.name().to_owned()).collect())
+    let columns: Vec<_> = statement.columns().iter().map(|column| column.name().to_owned()).collect();
+    // Most readers of JSON would keep only the last of the two.
+    match columns.iter().enumerate().find(|(index, name)| columns[..*index].contains(name)) {
+        Some((_, name)) => {
+            Err(sqlx::Error::InvalidArgument(format!("two columns are named {name}; rename one with AS")))
+        }
+        None => Ok(columns),
+    }
 }
 
 /// Says which part of the recipe a database error is about.

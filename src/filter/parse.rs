@@ -7,7 +7,7 @@ use winnow::{
     token::{one_of, take_while},
 };
 
-use super::{Filter, FilterError, MAX_BYTES, MAX_DEPTH, term::term};
+use super::{Filter, FilterError, MAX_BYTES, MAX_DEPTH, Status, Subject, Term, Value, term::term};
 
 /// An error, placed by the length of the input that was left.
 #[derive(Debug)]
@@ -77,9 +77,24 @@ fn whole(text: &str) -> Parsed<Filter> {
 fn alternatives(input: &mut &str, depth: usize) -> Parsed<Filter> {
     let mut parts = vec![conjunction(input, depth)?];
     while keyword(input, "OR")? {
-        parts.push(conjunction(input, depth)?);
+        let start = input.trim_start();
+        let next = conjunction(input, depth)?;
+        if let Some((subject, value)) = parts.last().and_then(|previous| stray_value(previous, &next)) {
+            let message = format!(
+                "after OR this would be text to find anywhere; add it to `{subject}:` with a comma, or quote it"
+            );
+            return Err(Fault::at(start, message).over(&value.text, None));
+        }
+        parts.push(next);
     }
     Ok(if parts.len() == 1 { parts.remove(0) } else { Filter::Or(parts) })
+}
+
+/// As in `status:dead OR waiting` and `id:1 OR 2`, which would match far more than is meant.
+fn stray_value<'a>(previous: &'a Filter, next: &'a Filter) -> Option<(&'a Subject, &'a Value)> {
+    let (Term::Is(subject, _), _) = *previous.terms().last()? else { return None };
+    let (Term::Text(value), _) = *next.terms().first()? else { return None };
+    (value.number().is_some() || !value.quoted && value.text.parse::<Status>().is_ok()).then_some((subject, value))
 }
 
 fn conjunction(input: &mut &str, depth: usize) -> Parsed<Filter> {

@@ -30,6 +30,10 @@ pub(super) fn term(input: &mut &str) -> Parsed<Term> {
             Value { text, quoted: false } if text == "-" => {
                 return Err(Fault::at(start, "a term is missing after `-`"));
             }
+            Value { text, quoted: false } if text == "&&" || text == "||" => {
+                let word = if text == "&&" { "AND" } else { "OR" };
+                return Err(Fault::at(start, format!("there is no `{text}`")).over(&text, Some(word.into())));
+            }
             Value { text, .. } if text.is_empty() => return Err(Fault::at(start, "there is no text to look for")),
             value => Term::Text(value),
         }
@@ -167,6 +171,7 @@ fn checked_value(input: &mut &str, subject: &Subject, in_range: bool) -> Parsed<
         }
         Field::Failed | Field::Id | Field::Attempts | Field::Priority => Ok(value),
         _ if in_range => refuse(format!("`{field}` has no order; write `{field}:VALUE`"), None),
+        Field::Error | Field::Stack if value.text.is_empty() => refuse("there is no text to look for".into(), None),
         Field::Status => match value.text.parse::<Status>() {
             Ok(status) => {
                 value = Value::exact(status.as_str());

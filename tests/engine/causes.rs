@@ -24,6 +24,10 @@ const ERRORS: &[&str] = &[
     "java.lang.IllegalStateException: no handler for com.example.Event@<hash>\n\tat com.example.Bus.send(Bus.java:<n>)",
     "Traceback (most recent call last):\n  File \"<path>\", line <n>, in run\nKeyError: '<word>'",
     "Traceback (most recent call last):\n  File \"<path>\", line <n>, in run\nZeroDivisionError: division by zero",
+    "Traceback (most recent call last):\n  File \"<path>\", line <n>, in run\n    go()\nIntegrityError: duplicate key\n(Background on this error at: <url>)",
+    "Traceback (most recent call last):\n  File \"<path>\", line <n>, in run\n    go()\nOperationalError: server closed\n(Background on this error at: <url>)",
+    "Request <n> failed with status code 401",
+    "Request <n> failed with status code 503",
     "[Errno 2] No such file or directory: '<path>'",
     "invalid literal for int() with base 10: '<word>'",
     "'NoneType' object has no attribute 'total'",
@@ -146,6 +150,15 @@ async fn a_plain_word_that_keeps_changing_is_learnt_to_be_a_variable() {
     }
     let causes = all_causes(&world).await;
     assert_eq!((causes[0].title.as_str(), causes[0].count, causes.len()), ("user * is locked", 294, 7));
+}
+
+#[tokio::test]
+async fn so_are_two_words_side_by_side() {
+    let (world, mut random) = (World::new("").await, StdRng::seed_from_u64(3));
+    let mut report =
+        |_| json!({ "source": "a", "payload": 1, "error": fill("Customer <word> <word> has no address", &mut random) });
+    world.report_all((0..50).map(&mut report)).await;
+    assert_eq!(all_causes(&world).await[0].count, 44);
 }
 
 #[tokio::test]

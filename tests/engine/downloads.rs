@@ -38,6 +38,9 @@ async fn ranges_give_exactly_their_bytes_and_add_up_to_a_full_delivery() {
         until("the rest is recorded", async || sent().await == size as i64).await;
         assert_eq!(shop.get(export.id).await.delivery, Delivery::InFull);
         assert!([&start[..], &rest].concat() == shop.bytes(&export).await);
+        until("the third is recorded", async || sent().await == 2 * size as i64).await;
+        let record = shop.get(export.id).await;
+        assert_eq!(record.delivered_at, Some(record.downloads[1].started_at));
     }
 }
 
@@ -73,9 +76,9 @@ async fn a_download_under_way_is_cut_at_the_expiry() {
     let package = shop.exports().package(&admin(), export.id).await.unwrap();
     let mut chunks = shop.exports().download(package, 0..export.size.unwrap() as u64).await.unwrap();
     shop.sql("update restante.export set expires_at = now() + interval '900 milliseconds'").await;
-    drop(chunks.try_next().await);
+    let before = chunks.try_next().await;
     until("it has expired", async || shop.exports().package(&admin(), export.id).await.is_err()).await;
-    assert!(chunks.try_next().await.is_err() || chunks.try_next().await.is_ok_and(|chunk| chunk.is_none()));
+    assert!(before.and(chunks.try_next().await).is_err());
     assert!(shop.get(export.id).await.downloads[0].sent < export.size.unwrap());
 }
 

@@ -91,7 +91,9 @@ async fn retention_neither_waits_for_nor_loses_an_entry_that_is_being_reopened()
 #[tokio::test]
 async fn a_payload_search_gives_the_same_with_its_index_and_uses_it() {
     let world = World::new("").await;
-    let ids = world.orders(20_000).await;
+    // Too wide for PostgreSQL to keep statistics on.
+    let wide = |n| serde_json::json!({ "source": "orders", "payload": { "n": n, "text": "x".repeat(1100) } });
+    let ids = world.report_all((0..20_000).map(wide)).await;
     assert_eq!(world.find("payload.n:77").await, [ids[77]]);
     world.sql("update restante.entry set received_at = now() - interval '1 minute'").await;
     assert_eq!(

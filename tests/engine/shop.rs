@@ -188,12 +188,12 @@ impl Shop {
                 .count()
         };
         let versions = self.s3.list_object_versions().bucket(&self.bucket).prefix("packages/").send().await.unwrap();
-        let uploads = self.s3.list_multipart_uploads().bucket(&self.bucket).send().await.unwrap();
-        files("out")
-            + files("spool")
-            + versions.versions().len()
-            + versions.delete_markers().len()
-            + uploads.uploads().len()
+        // With no prefix, MinIO lists the uploads of every bucket; with a whole key, only of this one.
+        let (list, mut uploads) = (self.s3.list_multipart_uploads().bucket(&self.bucket), 0);
+        for upload in list.clone().send().await.unwrap().uploads() {
+            uploads += list.clone().prefix(upload.key().unwrap()).send().await.unwrap().uploads().len();
+        }
+        files("out") + files("spool") + versions.versions().len() + versions.delete_markers().len() + uploads
     }
 
     pub async fn pass_expiry(&self) {

@@ -111,9 +111,12 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Input<T> {
         let body = Bytes::from_request(request, state).await.map_err(IntoResponse::into_response)?;
         let json = body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&body).trim_ascii();
         let parsed = Json::from_bytes(if json.is_empty() { b"{}" } else { json });
-        parsed
-            .map(|Json(value)| Self(value))
-            .map_err(|error| Problem(Error::Invalid(error.body_text())).into_response())
+        parsed.map(|Json(value)| Self(value)).map_err(|error| {
+            Problem(Error::Invalid(
+                std::error::Error::source(&error).map_or_else(|| error.body_text(), ToString::to_string),
+            ))
+            .into_response()
+        })
     }
 }
 

@@ -91,6 +91,9 @@ pub fn actor() -> Actor {
 }
 
 fn open(path: &PathBuf) -> Result<File> {
+    if path.is_dir() {
+        bail!("{} is a directory, not a file", path.display());
+    }
     File::open(path).map_err(|error| anyhow!("{}: {error}", path.display()))
 }
 

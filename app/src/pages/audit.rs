@@ -83,7 +83,7 @@ pub async fn records(
             </p>
         });
         let list = if listing.items.is_empty() {
-            view! { <Empty title="No export matches">"Try another state, or fewer conditions."</Empty> }.into_any()
+            view! { <Empty title="No export in this state matches">"The All tab has every state."</Empty> }.into_any()
         } else {
             view! {
                 <table>

@@ -51,17 +51,23 @@ pub async fn form(visit: &Visit, Path(id): Path<EntryId>) -> Result<Response> {
     visit.page(format!("Edit entry {id}"), move || editor(id, text, None)).await
 }
 
-fn editor(id: EntryId, text: String, above: Option<AnyView>) -> AnyView {
-    let is_first = above.is_none();
+fn heading(id: EntryId) -> AnyView {
     view! {
         <h1>{format!("Edit and retry entry {id}")}</h1>
         <p class="soft">"A linked copy is sent with the new body. The original is marked resolved, and its bytes never change."</p>
+    }
+    .into_any()
+}
+
+fn editor(id: EntryId, text: String, above: Option<AnyView>) -> AnyView {
+    view! {
+        {heading(id)}
         {above}
         <form method="post" action=site::href(&format!("/entries/{id}/edit")) class="card stack editor">
-            <TextArea name="body" label="Body" rows=if is_first { 20 } else { 10 } text />
+            <TextArea name="body" label="Body" rows=20 text />
             <div class="row">
                 <a class="button end" href=site::href(&format!("/entries/{id}"))>"Cancel"</a>
-                <button class=if is_first { "primary" } else { "" }>"Show the difference"</button>
+                <button class="primary">"Show the difference"</button>
             </div>
         </form>
     }
@@ -71,6 +77,8 @@ fn editor(id: EntryId, text: String, above: Option<AnyView>) -> AnyView {
 #[derive(Deserialize)]
 pub struct Edited {
     body: String,
+    /// Set to go from the difference back to the editor.
+    back: Option<String>,
 }
 
 pub async fn review(visit: &Visit, Path(id): Path<EntryId>, Posted(edited): Posted<Edited>) -> Result<Response> {
@@ -81,12 +89,14 @@ pub async fn review(visit: &Visit, Path(id): Path<EntryId>, Posted(edited): Post
         Err(error) if json::is_valid(&old) => Some(format!("this is no longer JSON: {error}")),
         _ => None,
     };
-    let content = move || {
-        let above = match trouble {
-            Some(trouble) => view! { <p class="notice bad" role="alert">{words::sentence(&trouble)}</p> }.into_any(),
-            None => confirmation(id, &old, new.clone()),
-        };
-        editor(id, new, Some(above))
+    let content = move || match trouble {
+        Some(trouble) => editor(
+            id,
+            new,
+            Some(view! { <p class="notice bad" role="alert">{words::sentence(&trouble)}</p> }.into_any()),
+        ),
+        None if edited.back.is_some() => editor(id, new, None),
+        None => confirmation(id, &old, new),
     };
     visit.page(format!("Edit entry {id}"), content).await
 }
@@ -123,6 +133,7 @@ fn confirmation(id: EntryId, old: &str, new: String) -> AnyView {
     let difference = changes.chunk_by(|a, b| a.tag() == b.tag()).map(run).collect_view();
     let new = new.clone();
     view! {
+        {heading(id)}
         <Form action="edit_and_retry" class="card stack">
             <h2>"The difference"</h2>
             <pre tabindex="0">{difference}</pre>
@@ -130,6 +141,7 @@ fn confirmation(id: EntryId, old: &str, new: String) -> AnyView {
             <div class="row wrap bottom">
                 <label class="grow">"Reason, optional" <input name="reason" maxlength="1000" /></label>
                 <button class="primary">"Send the edited copy"</button>
+                <button formaction=site::href(&format!("/entries/{id}/edit")) name="back" value="on">"Back to editing"</button>
             </div>
         </Form>
     }

@@ -71,7 +71,12 @@ async fn load(visit: &Visit, listed: &Listed) -> Result<(Filter, Found, Survey)>
     let budget = if listed.is_thorough() { survey::THOROUGH } else { survey::GLANCE };
     let (found, survey) =
         tokio::try_join!(search::search(db, &visit.actor, search), survey::survey(db, &visit.actor, &filter, budget))?;
-    Ok((filter, found, survey))
+    if survey.is_exact || listed.cursor.is_some() || found.listing.next.is_some() {
+        return Ok((filter, found, survey));
+    }
+    // Every match is on this page, so they can be counted by id.
+    let ids: Vec<_> = found.listing.items.iter().map(|entry| entry.id).collect();
+    Ok((filter, found, survey::survey(db, &visit.actor, &Filter::ids(&ids), survey::THOROUGH).await?))
 }
 
 pub async fn page(visit: &Visit, Query(listed): Query<Listed>) -> Result<Response> {

@@ -68,6 +68,9 @@ fn content(entry: Entry, body: Option<Bytes>, is_raw: bool) -> AnyView {
             <Pill word=summary.status.as_str() />
             {ui::may(Permission::Operate).then(|| actions(&entry, is_editable))}
         </div>
+        {(entry.source_is_paused && summary.status == Status::Waiting).then(|| view! {
+            <p class="notice warn">"Its source is paused, so it is not sent until that is " <a class="link" href=site::href("/sources")>"resumed"</a> "."</p>
+        })}
         <div class="split">
             <div class="stack">{error(&entry)} {payload(summary.id, body, is_raw)} {headers(&entry)} {context}</div>
             <div class="stack">{facts(&entry)} {timeline(&entry)} {no_destination}</div>

@@ -195,7 +195,6 @@ pub fn events(export: &Export) -> Vec<(&'static str, &'static str, Time, String)
         Some(("passed", "Requested", request.at, format!("{}: “{}”", request.requester, request.reason)))
     });
     let held = export.snapshot_ms.map(|millis| format!("held for {}", words::millis(millis))).unwrap_or_default();
-    let last_download = export.downloads.iter().rfind(|download| download.sent > 0).map(|download| download.started_at);
     let end = match (export.state, export.ended_at) {
         (State::Failed, Some(time)) => Some(("failed", "Failed", time, String::new())),
         (_, Some(time)) => {
@@ -208,7 +207,7 @@ pub fn events(export: &Export) -> Vec<(&'static str, &'static str, Time, String)
     let rest = [
         export.snapshot_at.map(|time| ("passed", "Snapshot taken", time, held)),
         export.ready_at.map(|time| ("passed", "Ready", time, String::new())),
-        last_download.map(|time| {
+        export.delivered_at.map(|time| {
             (
                 "passed",
                 if export.delivery == Delivery::InFull { "Delivered in full" } else { "Delivered in part" },

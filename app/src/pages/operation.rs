@@ -127,7 +127,7 @@ fn start_form(operation: &Operation) -> AnyView {
         _ if is_halted => "Most of the trial failed, so the rest were not sent. Resume once the cause is fixed.",
         Action::Retry => "Each gets one attempt now. Entries that arrive from here on are not included.",
         Action::Resolve => "They are marked as handled, and are not sent.",
-        Action::Purge => "They are hidden, and can be restored until retention removes them.",
+        Action::Purge => "They are hidden. Until retention removes them they can be restored, unresolved ones as dead.",
         Action::Restore => "They go back to resolved if they were, and otherwise to dead.",
         Action::Erase => "They and their attempts are removed now. This cannot be undone.",
     };
@@ -164,9 +164,10 @@ fn progress(operation: &Operation, failures: BTreeMap<String, i64>) -> AnyView {
         State::Running if operation.on_trial => "Trying a few first".into(),
         State::Running => format!("Running for {}", words::millis(took)),
         State::Halted => "Halted after its trial".into(),
+        State::Cancelled => format!("Cancelled after {}; the rest were left as they were", words::millis(took)),
         _ => format!("Ended after {}", words::millis(took)),
     };
-    let done = operation.count - outcomes.pending;
+    let done = operation.count - if operation.state == State::Cancelled { outcomes.skipped } else { outcomes.pending };
     let reply = |(reply, count): (String, i64)| view! { <div class="facet"><code class="clip">{reply}</code> <span>{words::number(count)}</span></div> };
     let failed = entries_href(format!("operation:{} status:dead,waiting attempts>0", operation.id));
     view! {

@@ -1,0 +1,8 @@
+//! Tests that drive the real binary, over HTTP and the command line. Run them with `make test`.
+
+mod access;
+mod api;
+mod commands;
+mod crashes;
+mod downloads;
+mod site;
