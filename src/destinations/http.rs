@@ -114,7 +114,7 @@ impl Webhook {
             ("webhook-signature", Some(signature)),
             ("restante-entry", Some(message.entry.to_string())),
             ("restante-attempt", Some(message.attempt.to_string())),
-            ("restante-event-type", message.event_type.clone()),
+            ("restante-event-type", message.event_type.clone().filter(|name| name.len() <= 256)),
             ("restante-tombstone", message.body.is_none().then(|| "true".into())),
         ];
         for (name, value) in ours {

@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use bytes::BufMut;
 
-use super::{Report, json, store::Arrival};
+use super::{MAX_BODY, Report, json, store::Arrival};
 use crate::{Result, db::Tx, text};
 
 const STATEMENT: &str = "copy restante.entry_content (id, edit_of, textual, identity, event_type, key, content_type,
@@ -35,6 +35,8 @@ pub(super) async fn write_content(tx: &mut Tx, arrivals: &[&Arrival<'_>]) -> Res
 fn row(buffer: &mut Vec<u8>, arrival: &Arrival) -> Result<()> {
     let report = arrival.report;
     let text = report.body.as_deref().and_then(|body| str::from_utf8(body).ok()).filter(|text| !text.contains('\0'));
+    // Only the inbox has bodies past the limit, and JSONB might refuse them, which would block it.
+    let payload = text.filter(|text| text.len() <= MAX_BODY).and_then(json::searchable);
     let headers = (!report.headers.is_empty()).then(|| serde_json::to_string(&report.headers)).transpose()?;
     buffer.put_i16(COLUMNS);
     let mut field = |prefix: &[u8], value: Option<&[u8]>| match value {
@@ -62,9 +64,7 @@ fn row(buffer: &mut Vec<u8>, arrival: &Arrival) -> Result<()> {
         field(&[], text.map(String::as_bytes));
     }
     field(&[], report.body.as_deref());
-    for json in
-        [header_index(report)?.map(Cow::from), report.context.as_deref().map(context), text.and_then(json::searchable)]
-    {
+    for json in [header_index(report)?.map(Cow::from), report.context.as_deref().map(context), payload] {
         field(JSONB_VERSION, json.as_deref().map(str::as_bytes));
     }
     Ok(())

@@ -118,7 +118,7 @@ fn refusal(listed: &Listed, fault: FilterError) -> AnyView {
     view! {
         <div class="card stack" role="alert">
             <b class="bad"><Message text=words::sentence(&fault.message) /></b>
-            <code class="fault">{before}<mark>{marked}</mark>{after}</code>
+            <code class="fault">{Some(before).filter(|before| !before.is_empty())}<mark>{marked}</mark>{after}</code>
             {fix}
         </div>
     }
@@ -137,7 +137,7 @@ fn results(listed: &Listed, filter: &Filter, found: Found, survey: &Survey) -> A
         <div class="rail">
             <aside class="facets" id="facets" data-live aria-label="Facets">{facets::facets(survey, filter, listed)}</aside>
             <div class="stack">
-                <div class="card">
+                <div class=if survey.is_exact && survey.count == 0 { "card uncharted" } else { "card" }>
                     <div class="row heading"><div class="row wrap" id="count" data-live>{facets::count(survey, listed)}</div> <span class="end">{arrivals}</span></div>
                     <div id="histogram" data-live>{facets::histogram(survey, filter, listed)}</div>
                 </div>
