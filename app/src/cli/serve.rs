@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use axum::serve::ListenerExt;
 use restante_engine::{Engine, accounts::setup, config::Config, db::Db, scheduler, sources};
 use tokio::{
-    net::TcpListener,
+    net::{TcpListener, TcpStream},
     signal::unix::{SignalKind, signal},
     sync::watch,
 };
@@ -58,7 +58,7 @@ pub async fn run(
     let (engines, stop) = (watch::Sender::new(engine.clone()), CancellationToken::new());
 
     let service = web::router(engines.subscribe())?.into_make_service_with_connect_info::<SocketAddr>();
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let listener = listener.tap_io(tune);
     let server = tokio::spawn(
         axum::serve(listener, service).with_graceful_shutdown(stop.clone().cancelled_owned()).into_future(),
     );
@@ -89,6 +89,13 @@ pub async fn run(
         _ = interrupt.recv() => {}
     }
     outcome
+}
+
+fn tune(stream: &mut TcpStream) {
+    drop(stream.set_nodelay(true));
+    // A download's record counts what the kernel has taken, which by default can be megabytes that never left.
+    #[cfg(target_os = "linux")]
+    drop(socket2::SockRef::from(&*stream).set_tcp_notsent_lowat(128 << 10));
 }
 
 async fn assemble(options: &Options, config: Config, db: &Db) -> Result<Arc<Engine>> {

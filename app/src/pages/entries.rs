@@ -16,7 +16,7 @@ use restante_engine::{
         search::{self, Found, Search},
         survey::{self, Survey},
     },
-    filter::{Filter, FilterError},
+    filter::{Field, Filter, FilterError},
 };
 use restante_islands::{Arrivals, Completion, Fill, Selection};
 use serde::Deserialize;
@@ -161,6 +161,9 @@ fn list(listed: &Listed, filter: &Filter, Found { listing, searched_back_to }: F
         (true, Some(_)) => view! { <Empty title="No match yet">"The search has not reached the oldest entries."</Empty> }.into_any(),
         (true, None) if filter.is_empty() && survey.statuses.is_empty() => view! { <FirstEntry /> }.into_any(),
         (true, None) if listed.cursor.is_some() => view! { <Empty title="No older match">"The search has reached the oldest entry."</Empty> }.into_any(),
+        (true, None) if filter.asks_for(Status::Dead) && filter.without(Field::Status).is_empty() => {
+            view! { <Empty title="All clear">"No entry needs a person."</Empty> }.into_any()
+        }
         (true, None) => view! { <Empty title="No entry matches">"Take a term away, or add " <code>"status:purged"</code> " to look among the purged."</Empty> }.into_any(),
     };
     let bar = selection_bar(listed, filter, survey, selectable);

@@ -42,10 +42,12 @@ fn content(export: &Export, link: Option<Link>) -> AnyView {
             <div class="row"><code class="secret grow">{url.clone()}</code> <CopyButton text=url /></div>
         </div>
     });
-    let trouble = export
-        .error
-        .as_ref()
-        .map(|error| view! { <p class="notice bad" role="alert"><Message text=words::sentence(error) /></p> });
+    let advice = (export.state == State::Failed)
+        .then_some(" Nothing was kept. Request it again, and if it fails the same way, pass this message to an admin.");
+    let trouble = export.error.as_ref().map(|error| {
+        let advice = advice.filter(|_| !error.starts_with("cancelled"));
+        view! { <p class="notice bad" role="alert"><Message text=words::sentence(error) /> {advice}</p> }
+    });
     let sha256 = export.sha256.clone().map(|sha256| view! {
         <div class="card row"><div class="grow"><h2>"SHA-256"</h2> <code class="secret" id="sha256">{sha256.clone()}</code></div> <CopyButton text=sha256 /></div>
     });

@@ -74,18 +74,31 @@ async fn a_retry_of_200000_resumes_after_a_kill_and_skips_none() {
     assert_eq!(server.get("/survey").await["statuses"], json!({ "resolved": 200_000 }));
 }
 
-#[tokio::test]
-async fn an_export_killed_after_its_second_part_is_rebuilt_and_its_first_upload_is_gone() {
-    let files = "databases.own.url = '${DATABASE_URL}'
+/// Three hundred copies of the file that `write_noise` makes.
+const FILES: &str = "databases.own.url = '${DATABASE_URL}'
         stores.files = { kind = 'directory', path = '.' }
         recipes.files = { title = 'Files', database = 'own', files.all = { store = 'files', query = \"select 'noise' as key, n as name from generate_series(1, 300) n\" } }";
+
+fn write_noise(site: &Site) {
+    let noise: Vec<_> = (0..1 << 16).flat_map(|_| rand::random::<[u8; 16]>()).collect();
+    std::fs::write(site.dir.path().join("noise"), noise).unwrap();
+}
+
+#[tokio::test]
+async fn a_directory_store_that_fails_midway_fails_the_export_and_keeps_nothing() {
+    let site = Site { before: "trap '' XFSZ; ulimit -f 20000", ..Site::new(FILES).await };
+    write_noise(&site);
+    let server = site.serve().await;
+    let export = server.reaches(&server.export("files", json!({})).await, "FAILED").await;
+    assert!(export["error"].as_str().unwrap().starts_with("storing the package failed"), "{export}");
+    assert_eq!(std::fs::read_dir(site.dir.path().join("data/packages")).unwrap().count(), 1, "the store's marker");
+}
+
+#[tokio::test]
+async fn an_export_killed_after_its_second_part_is_rebuilt_and_its_first_upload_is_gone() {
     for bucket in [None, Some(new_bucket().await)] {
-        let site = Site::new(&format!("{files}\n{}", bucket.as_deref().map(s3).unwrap_or_default())).await;
-        std::fs::write(
-            site.dir.path().join("noise"),
-            (0..1 << 16).flat_map(|_| rand::random::<[u8; 16]>()).collect::<Vec<_>>(),
-        )
-        .unwrap();
+        let site = Site::new(&format!("{FILES}\n{}", bucket.as_deref().map(s3).unwrap_or_default())).await;
+        write_noise(&site);
         let (mut server, pool) = (site.serve().await, site.pool().await);
         // With the row held, the try cannot end before it is killed.
         let mut hold = pool.begin().await.unwrap();
