@@ -56,6 +56,11 @@ test("edit and retry shows the difference, and changes nothing else", async ({ p
   await link(page, "Edit and retry…").click();
   await expect(page.getByLabel("Body")).toHaveValue(PAYLOAD);
   const edited = PAYLOAD.replace("Brasil", "BR");
+  await page.getByLabel("Body").fill(`${edited} `);
+  await button(page, "Show the difference").click();
+  await expect(page.getByLabel("Body")).toHaveCount(0);
+  await button(page, "Back to editing").click();
+  await expect(page.getByLabel("Body")).toHaveValue(`${edited} `);
   await page.getByLabel("Body").fill(edited);
   await button(page, "Show the difference").click();
   await expect(page.locator("del")).toHaveText(["Brasil"]);

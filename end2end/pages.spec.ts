@@ -101,7 +101,7 @@ const VIEWS: Record<string, View> = {
       await button(page, "Show the difference").click();
       await expect(page.locator("ins")).toHaveText("edited");
     },
-    shownIn: ["pre", "textarea"],
+    shownIn: ["pre"],
   },
   cause: { url: () => urls.cause, shownIn: ["h1", ".traits", "textarea"] },
   operations: { url: () => at("/operations") },
