@@ -17,12 +17,16 @@ use tracing_subscriber::EnvFilter;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-#[tokio::main]
-async fn main() -> ExitCode {
+/// Each thread keeps memory of its own. Two packages being built hold eight at most while they wait for others.
+const BLOCKING_THREADS: usize = 16;
+
+fn main() -> ExitCode {
     let filter = EnvFilter::try_from_env("RESTANTE_LOG").unwrap_or_else(|_| "warn,restante=info".into());
     let is_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
     tracing_subscriber::fmt().with_env_filter(filter).with_ansi(is_terminal).with_writer(std::io::stderr).init();
-    match cli::Cli::parse().run().await {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(BLOCKING_THREADS).build();
+    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(cli::Cli::parse().run())) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");

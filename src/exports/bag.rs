@@ -4,24 +4,32 @@ use std::{fmt::Write, io, path::Path};
 
 use html_escape::encode_text;
 
-use super::{Contents, piece::Piece, row::export};
+use super::{
+    Contents,
+    piece::{Piece, PieceWriter},
+    row::export,
+};
 use crate::Time;
 
 pub(super) const MANIFEST: &str = "manifest-sha256.txt";
 pub(super) const TAG_MANIFEST: &str = "tagmanifest-sha256.txt";
 
-#[derive(Default)]
 pub(super) struct Bag {
-    manifest: String,
+    manifest: PieceWriter,
     bytes: u64,
     files: u64,
 }
 
 impl Bag {
-    pub fn list(&mut self, piece: &Piece) {
-        self.manifest += &format!("{}  {}\n", piece.sha256, piece.path);
+    pub fn new(spool: &Path, manifest: &str) -> io::Result<Self> {
+        Ok(Self { manifest: PieceWriter::new(spool, manifest.into(), None, true)?, bytes: 0, files: 0 })
+    }
+
+    pub fn list(&mut self, piece: &Piece) -> io::Result<()> {
+        io::Write::write_all(&mut self.manifest, format!("{}  {}\n", piece.sha256, piece.path).as_bytes())?;
         self.bytes += piece.bytes;
         self.files += 1;
+        Ok(())
     }
 
     /// The files beside `data/`, once everything in it is listed.
@@ -37,11 +45,11 @@ impl Bag {
         let mut tags = vec![
             Piece::of_text(spool, "bagit.txt", "BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n")?,
             Piece::of_text(spool, "bag-info.txt", &info)?,
-            Piece::of_text(spool, MANIFEST, &self.manifest)?,
+            self.manifest.finish()?,
         ];
-        let mut listed = Self::default();
-        tags.iter().for_each(|tag| listed.list(tag));
-        tags.push(Piece::of_text(spool, TAG_MANIFEST, &listed.manifest)?);
+        let mut listed = Self::new(spool, TAG_MANIFEST)?;
+        tags.iter().try_for_each(|tag| listed.list(tag))?;
+        tags.push(listed.manifest.finish()?);
         Ok(tags)
     }
 }

@@ -70,6 +70,11 @@ impl<'a> Group<'a> {
             turn = self.large.acquire().await.ok();
         };
 
+        if turn.is_none() {
+            // Read first, so that no thread is held while the store answers.
+            let whole: Vec<Bytes> = object.chunks.try_collect().await.map_err(|error| failed(&error))?;
+            object.chunks = Box::pin(futures::stream::iter([Ok(whole.concat().into())]));
+        }
         let (sender, chunks) = mpsc::channel(2);
         let (spool, length) = (self.spool.to_owned(), object.length);
         let writer = spawn_blocking(move || write(&spool, path, length, chunks));

@@ -1,5 +1,6 @@
 //! Exports: one request for a package, its building, its downloads, its destruction, and its record for ever after.
 
+mod archive;
 mod bag;
 mod build;
 mod check;

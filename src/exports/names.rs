@@ -1,6 +1,9 @@
 //! Gives each file in a package a name that is safe on every system and unlike every other.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+};
 
 use unicode_normalization::UnicodeNormalization;
 
@@ -14,10 +17,10 @@ const DEVICES: &[&str] = &["con", "prn", "aux", "nul", "conin$", "conout$"];
 #[derive(Default)]
 pub(super) struct Names {
     /// Each file, with the last number that one of its twins got.
-    files: HashMap<String, u32>,
+    files: HashMap<u64, u32>,
     /// Each folder as it was first spelt, by its folded path.
-    folders: HashMap<String, String>,
-    numbered: HashSet<String>,
+    folders: HashMap<u64, String>,
+    numbered: HashSet<u64>,
 }
 
 impl Names {
@@ -29,23 +32,23 @@ impl Names {
         let mut path = String::new();
         for folder in parts.into_iter().take(DEEPEST) {
             path += &folder;
-            while self.is_file(&fold(&path)) {
+            while self.is_file(&key(&path)) {
                 path += "_";
             }
-            path = self.folders.entry(fold(&path)).or_insert(path).clone() + "/";
+            path = self.folders.entry(key(&path)).or_insert(path).clone() + "/";
         }
         let mut name = format!("{path}{file}");
-        let first = fold(&name);
+        let first = key(&name);
         if !self.is_file(&first) && !self.folders.contains_key(&first) {
             self.files.insert(first, 1);
             return name;
         }
         let (stem, extension) = split_extension(&file);
         loop {
-            let number = self.files.entry(first.clone()).or_insert(1);
+            let number = self.files.entry(first).or_insert(1);
             *number += 1;
             name = format!("{path}{stem} ({number}){extension}");
-            let folded = fold(&name);
+            let folded = key(&name);
             if !self.is_file(&folded) && !self.folders.contains_key(&folded) {
                 self.numbered.insert(folded);
                 return name;
@@ -53,9 +56,14 @@ impl Names {
         }
     }
 
-    fn is_file(&self, folded: &str) -> bool {
+    fn is_file(&self, folded: &u64) -> bool {
         self.files.contains_key(folded) && !self.folders.contains_key(folded) || self.numbered.contains(folded)
     }
+}
+
+/// A hash stands for a name, to save memory. A collision among files only numbers one that did not need it.
+fn key(path: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(fold(path))
 }
 
 fn fold(path: &str) -> String {

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, BufWriter, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{
         Arc,
         atomic::{AtomicI64, Ordering::Relaxed},
@@ -14,10 +14,10 @@ use futures::{StreamExt, TryStreamExt};
 use sha2::{Digest, Sha256};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
-use zip::ZipWriter;
 
 use super::{
     Content, Contents, Exports, Format, Recipe,
+    archive::Archive,
     bag::{self, Bag},
     files::{Fetched, Group, LARGE_AT_ONCE},
     piece::{Piece, spool_failed},
@@ -89,7 +89,8 @@ impl Exports {
                 () = job.cancel.cancelled() => Err(stopped()),
             }
         };
-        let join = tokio::task::spawn_blocking(move || join(to_join, sink));
+        let spool = job.spool.clone();
+        let join = tokio::task::spawn_blocking(move || join(to_join, sink, &spool));
         let (contents, sha256, stored) = tokio::join!(gather, join, store.write(key, until_the_end(to_store)));
         let contents = contents?;
         match (contents, sha256?, stored) {
@@ -104,11 +105,12 @@ impl Exports {
 
     /// Sends every piece. Returns nothing if they stopped being taken.
     async fn gather(&self, job: &Job, snapshot: Snapshot, pieces: &Pieces) -> Result<Option<Contents>> {
-        let (mut bag, mut contents, mut missing) = (Bag::default(), Contents::default(), Vec::new());
+        let mut bag = Bag::new(&job.spool, bag::MANIFEST).map_err(spool_failed)?;
+        let (mut contents, mut missing) = (Contents::default(), Vec::new());
         let send = async |piece| pieces.send(piece).await.is_ok();
         for (piece, count) in snapshot.tables {
             contents.items.push(Content { path: piece.path.replacen("data/", "", 1), count, bytes: piece.bytes });
-            bag.list(&piece);
+            bag.list(&piece).map_err(spool_failed)?;
             if !send(Some(piece)).await {
                 return Ok(None);
             }
@@ -127,7 +129,7 @@ impl Exports {
                     Fetched::File(piece, _turn) => {
                         (content.count, content.bytes) = (content.count + 1, content.bytes + piece.bytes);
                         job.progress.files.fetch_add(1, Relaxed);
-                        bag.list(&piece);
+                        bag.list(&piece).map_err(spool_failed)?;
                         if !send(Some(*piece)).await {
                             return Ok(None);
                         }
@@ -142,7 +144,7 @@ impl Exports {
         missing.sort_unstable();
         let summary = bag::summary(&job.export, snapshot.taken_at, &contents, &missing);
         let summary = Piece::of_text(&job.spool, "data/index.html", &summary).map_err(spool_failed)?;
-        bag.list(&summary);
+        bag.list(&summary).map_err(spool_failed)?;
         let tags = bag.tags(&job.spool, &job.export).map_err(spool_failed)?;
         for piece in [summary].into_iter().chain(tags).map(Some).chain([None]) {
             if !send(piece).await {
@@ -156,17 +158,12 @@ impl Exports {
 }
 
 /// Joins the pieces, and returns the SHA-256 of the whole.
-fn join(mut pieces: mpsc::Receiver<Option<Piece>>, sink: Sink) -> io::Result<String> {
-    let mut zip = ZipWriter::new_stream(BufWriter::with_capacity(512 << 10, sink));
-    while let Some(mut piece) = pieces.blocking_recv().ok_or(io::ErrorKind::BrokenPipe)? {
-        if piece.was_unsized && piece.bytes < 4_000_000_000 {
-            // Copying writes a new header, without the ZIP64 fields that old tools stumble on.
-            zip.raw_copy_file(piece.archive.by_index_raw(0)?)?;
-        } else {
-            zip.merge_archive(piece.archive)?;
-        }
+fn join(mut pieces: mpsc::Receiver<Option<Piece>>, sink: Sink, spool: &Path) -> io::Result<String> {
+    let mut archive = Archive::new(BufWriter::with_capacity(512 << 10, sink), spool)?;
+    while let Some(piece) = pieces.blocking_recv().ok_or(io::ErrorKind::BrokenPipe)? {
+        archive.append(piece)?;
     }
-    let sink = zip.finish()?.into_inner().into_inner()?;
+    let sink = archive.finish()?.into_inner()?;
     sink.send(None)?;
     Ok(hex::encode(sink.hash.finalize()))
 }

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, BufWriter, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use chrono::{Datelike, Timelike};
@@ -16,14 +16,15 @@ pub(super) const IN_MEMORY: usize = 1 << 20;
 
 const DEFLATE_LEVEL: i64 = 4;
 
+/// Short of 4 GiB by more than deflating can add.
+const LARGE: u64 = 4_000_000_000;
+
 pub(super) struct Piece {
     pub path: String,
     pub bytes: u64,
     pub sha256: String,
     /// A ZIP of this one file.
     pub archive: ZipArchive<SpooledTempFile>,
-    /// Whether its header has ZIP64 fields only because its size was not known.
-    pub was_unsized: bool,
 }
 
 pub(super) struct PieceWriter {
@@ -31,7 +32,8 @@ pub(super) struct PieceWriter {
     bytes: u64,
     hash: Sha256,
     zip: ZipWriter<BufWriter<SpooledTempFile>>,
-    was_unsized: bool,
+    /// Set if the size was not known, so that the header has ZIP64 fields in case.
+    respool: Option<PathBuf>,
 }
 
 impl PieceWriter {
@@ -50,21 +52,22 @@ impl PieceWriter {
             .compression_level(compress.then_some(DEFLATE_LEVEL))
             .last_modified_time(now.unwrap_or_default())
             .unix_permissions(0o644)
-            .large_file(size.is_none_or(|size| size > 4_000_000_000));
+            .large_file(size.is_none_or(|size| size > LARGE));
         let mut zip = ZipWriter::new(BufWriter::with_capacity(64 << 10, SpooledTempFile::new_in(IN_MEMORY, spool)));
         zip.start_file(&path, options)?;
-        Ok(Self { path, bytes: 0, hash: Sha256::new(), zip, was_unsized: size.is_none() })
+        Ok(Self { path, bytes: 0, hash: Sha256::new(), zip, respool: size.is_none().then(|| spool.into()) })
     }
 
     pub fn finish(self) -> io::Result<Piece> {
-        let archive = ZipArchive::new(self.zip.finish()?.into_inner()?)?;
-        Ok(Piece {
-            path: self.path,
-            bytes: self.bytes,
-            sha256: hex::encode(self.hash.finalize()),
-            archive,
-            was_unsized: self.was_unsized,
-        })
+        let mut archive = ZipArchive::new(self.zip.finish()?.into_inner()?)?;
+        if let Some(spool) = self.respool.filter(|_| self.bytes <= LARGE) {
+            // Copying writes a new header, without the ZIP64 fields that old tools stumble on.
+            let mut plain =
+                ZipWriter::new(BufWriter::with_capacity(64 << 10, SpooledTempFile::new_in(IN_MEMORY, spool)));
+            plain.raw_copy_file(archive.by_index_raw(0)?)?;
+            archive = ZipArchive::new(plain.finish()?.into_inner()?)?;
+        }
+        Ok(Piece { path: self.path, bytes: self.bytes, sha256: hex::encode(self.hash.finalize()), archive })
     }
 }
 

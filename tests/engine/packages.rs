@@ -219,9 +219,19 @@ async fn packages_are_private_on_disk_and_encrypted_in_s3_on_request() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[test]
 #[ignore = "slow: run by `make test-slow`"]
-async fn a_file_over_4_gib_and_70000_files_open_everywhere_and_take_little_memory() {
+fn a_file_over_4_gib_and_70000_files_open_everywhere_and_take_little_memory() {
+    // With as many threads as the binary has.
+    tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .max_blocking_threads(16)
+        .build()
+        .unwrap()
+        .block_on(huge_package());
+}
+
+async fn huge_package() {
     let shop = Shop::new(Directory, FILES).await;
     shop.add_file("huge", "huge.bin", Some(noise(1 << 20))).await;
     std::fs::File::options()
