@@ -64,7 +64,7 @@ export async function busy(rig: Rig) {
   const { client, database } = server;
   const pages = [...Object.values(lists(shape, count)), ...indexed(shape, count)];
   for (const page of pages) await check(client, page);
-  // Made beforehand and sent over and over, since making them would hold up the clock that times the pages.
+  // Made beforehand, since making them would hold up the clock that times the pages.
   const requests = [...batches(shape, 1000 * SOURCES.length, { first: count }).map(ndjson)];
   await database.checkpoint();
 
@@ -73,7 +73,10 @@ export async function busy(rig: Rig) {
   const isOver = () => performance.now() > deadline;
   let reported = 0;
   function* flood() {
-    for (let n = 0; !isOver(); n++) yield requests[n % requests.length];
+    // A body that is repeated during its own retry would count as failing again, so each request has its number.
+    for (let n = 0; !isOver(); n++) {
+      yield requests[n % requests.length].replaceAll(`{"${shape.unique}":`, `{"request":${n},"${shape.unique}":`);
+    }
   }
   const report = async (request: string) => {
     await client.api("/entries", request);
