@@ -13,17 +13,20 @@ from .faults import BRIEF, FREEZE, KILL, KINDS, Fault, Kind
 from .rig import Rig
 from .tasks import Tasks
 
-# Seconds from one fault to the next.
-GAP = (0.2, 3.4)
+# Seconds from one fault to the next. The opening is hurried, so that a short run ends with its freeze.
+GAP, OPENING_GAP = (0.2, 3.9), (0.2, 2.2)
 
 # How long a target is left alone after a fault, to be at work again when the next comes.
 RESPITE = 1.5
+# Between two long faults, so that the servers also race each other.
+LONG_RESPITE = 8.0
 
 
 def draw(seed: int, count: int) -> list[Fault]:
     dice = random.Random(seed)
-    # The first dozen make a short run: nearly every kind, beginning with those that leave leases to be waited out.
-    deck = [replace(FREEZE, targets=FREEZE.targets[:1]), KILL, *dice.sample(BRIEF, len(BRIEF)), *dice.sample(BRIEF, 2)]
+    # The opening dozen make a short run: nearly every kind, beginning with those that leave leases to be waited out.
+    deck = [replace(FREEZE, targets=FREEZE.targets[:1]), KILL, *dice.sample(BRIEF, len(BRIEF)), dice.choice(BRIEF)]
+    opening = len(deck)
     while len(deck) < count:
         deck += dice.sample(KINDS, sum(kind.share for kind in KINDS), counts=[kind.share for kind in KINDS])
     deck = deck[:count]
@@ -38,9 +41,10 @@ def draw(seed: int, count: int) -> list[Fault]:
         if kind := next(filter(open_targets, deck), None):
             deck.remove(kind)
             fault = Fault(kind, now, dice.uniform(*kind.seconds), dice.choice(open_targets(kind)), dice.getrandbits(32))
-            free_at.update(dict.fromkeys(fault.targets, now + fault.seconds + RESPITE))
+            for target in fault.targets:
+                free_at[target] = now + fault.seconds + (LONG_RESPITE if target == "long" else RESPITE)
             faults.append(fault)
-        now += dice.uniform(*GAP)
+        now += dice.uniform(*OPENING_GAP if len(faults) < opening else GAP)
     return faults
 
 

@@ -51,8 +51,9 @@ def assemble(binary: Path, directory: Path, record: Record, seed: int) -> Iterat
         store.create_buckets()
         shop.stock(postgres, store, random.Random(seed))
 
-        consumer, store_proxy = Consumer(record, seed), Proxy(store.port, STORE_BYTES_PER_SECOND)
-        database_proxies = {name: Proxy(postgres.port) for name in (ELDER, MORTAL)}
+        consumer = Consumer(record, seed)
+        store_proxy = Proxy(store.port, b"</CompleteMultipartUpload>", STORE_BYTES_PER_SECOND)
+        database_proxies = {name: Proxy(postgres.port, b"COMMIT") for name in (ELDER, MORTAL)}
         servers = {}
         for name, proxy in database_proxies.items():
             environment = {
