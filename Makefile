@@ -3,7 +3,7 @@
 ROOT := $(shell cd "$$(dirname "$(MAKEFILE_LIST:%=%)")" && pwd)
 RUN := cd "$(ROOT)" && scripts/with-tools
 
-.PHONY: demo test test-slow
+.PHONY: demo test test-slow bench
 
 # Pass options like this: make demo ARGS="--listen 127.0.0.1:8000"
 demo:
@@ -15,4 +15,9 @@ test:
 
 # Packages with one file over 4 GiB and with 70,000 files. Needs 15 GB of free disk.
 test-slow:
-	@$(RUN) test scripts/with-services cargo test --locked --test engine -- --ignored
+	@$(RUN) test scripts/with-services cargo test --locked --features kafka --test engine -- --ignored
+
+# Measures the release build beside its peers; see docs/performance.md. Name some works like this: make bench ARGS=retry
+bench:
+	@$(RUN) bench cargo build --locked --release --features kafka
+	@$(RUN) bench sh -c 'node bench/main.ts "$${CARGO_TARGET_DIR:-target}/release/restante" $(ARGS)'

@@ -9,9 +9,11 @@ dependencies:
   - postgresql>=15
   # To test
   - minio-server
-  - nodejs>=20
+  - nodejs>=24
   - openjdk>=17
   - unzip
+  - nginx
+  - openssl>=3
   - bagit
   - mypy
   - ruff
