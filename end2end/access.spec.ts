@@ -1,7 +1,6 @@
 import { expect } from "@playwright/test";
-import { button, filterBar, islandsStarted, link, logIn, state, submitLogin, title } from "./fixtures/dashboard.ts";
+import { button, filterBar, link, logIn, submitLogin, title } from "./fixtures/dashboard.ts";
 import { failedOrders } from "./fixtures/orders.ts";
-import { freePort } from "./fixtures/receiver.ts";
 import { PASSWORD } from "./fixtures/server.ts";
 import { test } from "./fixtures/test.ts";
 
@@ -84,29 +83,57 @@ for (const [role, open] of Object.entries(SECTIONS)) {
   });
 }
 
-test("the dashboard and its islands work under a sub-path", async ({ page, serve, receiver }) => {
-  const port = await freePort();
-  const base = `http://127.0.0.1:${port}/dlq`;
-  const server = await serve(`public_url = "${base}"\n${receiver.sourceConfig("orders")}`, port);
-  await server.addUser("operator", "operator");
-  await server.report(failedOrders("orders", 2, 0));
-  const strays: string[] = [];
-  page.on("response", (response) => {
-    if (!response.url().startsWith(base) || response.status() >= 400) strays.push(response.url());
-  });
+test("an admin invites someone, changes their role and resets their password", async ({ page, browser, server }) => {
+  const shown = () => page.locator("code.secret").innerText();
+  const open = page.locator(":popover-open");
+  await logIn(page, server, "admin");
+  await link(page, "Settings").click();
+  await button(page, "Invite…").click();
+  await open.getByLabel("Name").fill(" Invited ");
+  await button(page, "Invite").click();
 
-  await logIn(page, server, "operator");
-  await expect(title(page)).toHaveText("Overview");
-  await link(page, "Entries").click();
-  await islandsStarted(page);
-  await filterBar(page).fill("source:");
-  await expect(page.getByRole("option")).toHaveText(["source:orders"]);
-  await filterBar(page).press("Escape");
-  await page.getByLabel("Select this page").check();
-  await button(page, "Retry…").click();
-  await button(page, "Retry 2 entries").click();
-  await expect(state(page)).toHaveText("done");
-  await button(page, "Log out").click();
-  await expect(page).toHaveURL(`${base}/login`);
-  expect(strays).toEqual([]);
+  const theirs = await browser.newPage();
+  const choosePassword = async () => {
+    await theirs.goto(await shown());
+    await theirs.getByLabel("Password").fill(PASSWORD);
+    await button(theirs, "Save and log in").click();
+  };
+  await choosePassword();
+  await expect(title(theirs)).toHaveText("Overview");
+
+  await button(page, "Manage Invited").click();
+  await open.getByLabel("viewer").uncheck();
+  await open.getByLabel("auditor").check();
+  await button(page, "Save roles").click();
+  await expect(page.getByRole("status")).toHaveText("Invited is now: auditor.");
+  await theirs.reload();
+  await expect(title(theirs)).toHaveText("Audit");
+
+  await button(page, "Manage Invited").click();
+  await button(page, "Reset password").click();
+  await shown();
+  await theirs.reload();
+  await expect(title(theirs)).toHaveText("Log in to Restante");
+  await choosePassword();
+  await expect(title(theirs)).toHaveText("Audit");
+  await theirs.close();
+});
+
+test("a token made on Settings keeps to its sources, and stops when revoked", async ({ page, server, source }) => {
+  await logIn(page, server, "admin");
+  await link(page, "Settings").click();
+  await button(page, "Create token…").click();
+  await page.locator(":popover-open").getByLabel("Name").fill("from-settings");
+  await page.getByLabel("Sources, if").fill(` ${source}, other,`);
+  await page.getByLabel("Expires").selectOption("30d");
+  await button(page, "Create token").click();
+  const headers = { authorization: `Bearer ${await page.locator("code.secret").innerText()}` };
+  const report = async (source: string) =>
+    (await page.request.post(`${server.url}/api/v1/entries`, { headers, data: { source, payload: 1 } })).status();
+  expect([await report(source), await report("third")]).toEqual([201, 403]);
+
+  await button(page, "Revoke from-settings").click();
+  await button(page, "Revoke").click();
+  await expect(page.getByRole("status")).toContainText("no longer has access");
+  expect(await report(source)).toBe(401);
 });

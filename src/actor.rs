@@ -15,6 +15,13 @@ word_enum!(Role {
     Producer = "producer",
 });
 
+impl Role {
+    /// If not, only a token can have it.
+    pub fn is_for_people(self) -> bool {
+        self != Self::Producer
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Permission {
     ReadEntries,
@@ -27,6 +34,10 @@ pub enum Permission {
 }
 
 impl Permission {
+    pub fn is_held_by(self, role: Role) -> bool {
+        role == Role::Admin || self.terms().0.contains(&role)
+    }
+
     /// The roles besides `admin` that have the permission, and the words for it.
     fn terms(self) -> (&'static [Role], &'static str) {
         match self {

@@ -1,7 +1,10 @@
 //! The audit log: who did what, when, to what, and why. It holds no payload and no secret.
 
 use sea_orm::{
-    ActiveValue::Set, Condition, QueryOrder, QuerySelect, entity::prelude::*, sea_query::extension::postgres::PgExpr,
+    ActiveValue::Set,
+    Condition, QueryOrder, QuerySelect,
+    entity::prelude::*,
+    sea_query::{ExprTrait, Func, extension::postgres::PgExpr},
 };
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +70,17 @@ impl Event {
         row::Entity::insert(self.0).exec_without_returning(db).await?;
         Ok(())
     }
+
+    /// Writes the event unless it is among the target's latest few, from the last ten minutes, as when a page reloads.
+    pub async fn record_once(self, db: &impl ConnectionTrait) -> Result<()> {
+        let row::ActiveModel { actor, address, action, target, .. } = &self.0;
+        let latest = row::Entity::find().filter(target_is(target.as_ref())).order_by_desc(row::Column::Id).limit(20);
+        let is_repeat = latest.all(db).await?.iter().any(|earlier| {
+            (&earlier.actor, &earlier.address, &earlier.action) == (actor.as_ref(), address.as_ref(), action.as_ref())
+                && (chrono::Utc::now() - earlier.at).num_minutes() < 10
+        });
+        if is_repeat { Ok(()) } else { self.record(db).await }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
@@ -112,7 +126,7 @@ pub async fn list(db: &Db, actor: &Actor, query: &AuditQuery, paging: Paging) ->
             Condition::all()
                 .add_option(like(row::Column::Actor, "%", &query.actor, "%"))
                 .add_option(like(row::Column::Action, "", &query.action, "%"))
-                .add_option(like(row::Column::Target, "", &query.target, "")),
+                .add_option(Some(query.target.trim()).filter(|target| !target.is_empty()).map(target_is)),
         )
         .order_by_desc(row::Column::Id)
         .limit(limit + 1)
@@ -122,6 +136,10 @@ pub async fn list(db: &Db, actor: &Actor, query: &AuditQuery, paging: Paging) ->
         AuditRecord { id: AuditId(id), at, actor, address, action, target, reason, detail }
     });
     Ok(Listing::cut(records.collect(), limit, |record| record.id.0))
+}
+
+fn target_is(target: &str) -> Expr {
+    Expr::from(Func::lower(Expr::col(row::Column::Target))).eq(Func::lower(Expr::val(text::storable(target.into()))))
 }
 
 /// `column` is between two dates or times, either of which may be blank. A bare date includes its whole day.

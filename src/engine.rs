@@ -7,12 +7,11 @@ use crate::{
     actor::Actor,
     config::Config,
     db::Db,
-    destinations::{Destination, DestinationSettings},
+    destinations::Destination,
     entries::Intake,
     error::describe_sql,
     exports::{Exports, Recipe},
     retry::{self, TestResult},
-    sources::SourceSettings,
     storage::Directory,
     text,
 };
@@ -47,7 +46,8 @@ impl Engine {
             );
         }
         for (name, source) in &config.sources {
-            let opened = source.destination.as_ref().map(|settings| settings.open(&databases)).transpose();
+            let opened =
+                source.destination.as_ref().map(|settings| settings.open(&databases, &config.base)).transpose();
             let opened = opened.map_err(|error| within("sources", name, error))?.flatten();
             destinations.extend(opened.map(|destination| (text::fold(name), destination)));
         }
@@ -70,14 +70,7 @@ impl Engine {
     }
 
     pub async fn test_delivery(&self, actor: &Actor, source: &str) -> Result<TestResult> {
-        // A statement would really write the made-up event into the application's tables.
-        let is_http = |(name, settings): (&String, &SourceSettings)| {
-            text::fold(name) == text::fold(source) && matches!(settings.destination, Some(DestinationSettings::Http(_)))
-        };
-        let destination = match self.config.sources.iter().any(is_http) {
-            true => self.destination(source),
-            false => Err(Error::Conflict(format!("{source} has no `http` destination to send a test to"))),
-        };
+        let destination = self.destination(source).ok();
         retry::test_delivery(&self.db, actor, source, destination).await
     }
 

@@ -2,6 +2,8 @@
 
 use std::error::Error as _;
 
+use sea_orm::{DbErr, RuntimeErr};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -26,13 +28,16 @@ pub enum Error {
     /// The thing existed, and has expired or was revoked.
     #[error("{0}")]
     Gone(String),
+    /// There have been too many wrong passwords.
+    #[error("{0}")]
+    Throttled(String),
     /// A store, or a database other than Restante's own, failed.
     #[error("{0}")]
     Unavailable(String),
     #[error("the database failed: {}", describe_sql(.0))]
     Sql(#[from] sqlx::Error),
     #[error("the database failed: {0}")]
-    Orm(#[from] sea_orm::DbErr),
+    Orm(#[from] DbErr),
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }
@@ -40,8 +45,12 @@ pub enum Error {
 impl Error {
     /// PostgreSQL's five-character code for the error, if it gave one.
     pub(crate) fn sql_state(&self) -> Option<String> {
-        let Self::Sql(sqlx::Error::Database(error)) = self else { return None };
-        error.code().map(String::from)
+        let error: &sqlx::Error = match self {
+            Self::Sql(error) => error,
+            Self::Orm(DbErr::Exec(RuntimeErr::SqlxError(error)) | DbErr::Query(RuntimeErr::SqlxError(error))) => error,
+            _ => return None,
+        };
+        error.as_database_error()?.code().map(String::from)
     }
 
     /// Whether a statement ran into its time limit.
@@ -64,7 +73,15 @@ impl From<serde_json::Error> for Error {
 
 /// The server's own words, without the line of its source code that the driver adds.
 pub(crate) fn describe_sql(error: &sqlx::Error) -> String {
-    error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().to_owned())
+    match error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().to_owned()) {
+        said if said.contains("server does not support TLS") => {
+            format!("{said}; if the network is private, end the URL with `?sslmode=disable`")
+        }
+        said if said.contains("UnknownIssuer") => {
+            format!("{said}; name the server's CA in the URL: `?sslrootcert=FILE`")
+        }
+        said => said,
+    }
 }
 
 /// The innermost cause, which is the one that says what happened.

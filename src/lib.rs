@@ -4,6 +4,7 @@
 
 #[macro_use]
 mod types;
+mod ca_file;
 mod error;
 pub mod text;
 
@@ -29,6 +30,7 @@ pub mod config;
 mod engine;
 pub mod scheduler;
 
+pub use ca_file::CaFile;
 pub use engine::{Engine, Finding};
 pub use error::{Error, Result};
 pub use types::{Listing, Paging, Secret, Span, Time};

@@ -8,19 +8,49 @@ create table restante.account (
     folded_name  text not null,
     roles        text[] not null,
     sources      text[] not null default '{}',
-    -- argon2id for a user, SHA-256 for a token
-    secret_hash  text not null,
+    -- argon2id for a user, SHA-256 for a token. Null while a user has yet to choose a password.
+    secret_hash  text,
     created_at   timestamptz not null default now(),
     last_used_at timestamptz,
+    expires_at   timestamptz,
+    -- When it last lost a role. Download links that it made before then no longer work.
+    demoted_at   timestamptz,
     disabled_at  timestamptz
 );
 create unique index account_name on restante.account (kind, folded_name) where disabled_at is null;
 create unique index account_token on restante.account (secret_hash) where kind = 'token';
 
-create table restante.setup_link (
+-- A one-time link that sets a user's password or, with no account, creates the first admin.
+create table restante.account_link (
     secret_hash text primary key,
+    account_id  bigint references restante.account,
     expires_at  timestamptz not null
 );
+
+-- A session is worth something only while its login is here, so ending one never races with saving the other.
+create table restante.login (
+    secret_hash text primary key,
+    account_id  bigint not null references restante.account,
+    started_at  timestamptz not null default now(),
+    seen_at     timestamptz not null default now()
+);
+
+-- A browser that has given an account's password before.
+create table restante.known_browser (
+    secret_hash text not null,
+    account_id  bigint not null references restante.account,
+    seen_at     timestamptz not null default now(),
+    primary key (secret_hash, account_id)
+);
+
+-- Recent tries at a password that were wrong or are still being checked.
+create table restante.guess (
+    name_hash text not null,
+    origin    text not null,
+    at        timestamptz not null default now()
+);
+create index on restante.guess (name_hash);
+create index on restante.guess (origin);
 
 -- The layout that tower-sessions expects.
 create table restante.session (
@@ -39,6 +69,8 @@ create table restante.audit (
     reason  text,
     detail  jsonb not null
 );
+
+create index on restante.audit (lower(target), id);
 
 create function restante.refuse() returns trigger language plpgsql as $$
 begin

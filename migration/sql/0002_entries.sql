@@ -59,7 +59,7 @@ create table restante.entry (
     later_error      text
 ) partition by range (id);
 create index on restante.entry (status, source_id, cause_id);
-create index on restante.entry (failed_at) where status in ('waiting', 'retrying', 'resent', 'dead');
+create index on restante.entry (source_id, failed_at) where status in ('waiting', 'retrying', 'resent', 'dead');
 
 -- What never changes. A null body is a tombstone.
 create table restante.entry_content (
@@ -132,53 +132,6 @@ create table restante.lease (
     expires_at timestamptz not null
 );
 
--- Partition `number` of each of the three partitioned tables holds the ids from `first_id` to `last_id`.
-create table restante.partition (
-    number   integer primary key,
-    first_id bigint not null,
-    last_id  bigint not null
-);
-
-create function restante.ensure_partition(id bigint) returns void language plpgsql as $$
-declare
-    span constant bigint := 100000;
-    n constant integer := id / span;
-    parent text;
-    child text;
-begin
-    if exists (select from restante.partition where number = n) then
-        return;
-    end if;
-    insert into restante.partition values (n, n * span, (n + 1) * span - 1) on conflict do nothing;
-    if not found then
-        return;
-    end if;
-    -- Creating and then attaching waits for no reader, as CREATE ... PARTITION OF would.
-    foreach parent in array array['entry', 'entry_content', 'attempt'] loop
-        child := parent || '_' || n;
-        execute format(
-            'create table restante.%I (like restante.%I including defaults including constraints including compression)
-             with (toast_tuple_target = 8160)', child, parent);
-        execute format(
-            'alter table restante.%I attach partition restante.%I for values from (%s) to (%s)',
-            parent, child, n * span, (n + 1) * span);
-    end loop;
-end $$;
-
--- Ids for new entries, in order, each with a partition to go to.
-create function restante.reserve_ids(wanted integer) returns bigint[] language plpgsql as $$
-declare
-    ids constant bigint[] := array(select nextval('restante.entry_id') from generate_series(1, wanted));
-    id bigint := ids[1];
-begin
-    while id is not null loop
-        perform restante.ensure_partition(id);
-        id := (select min(later) from unnest(ids) later
-               where later > (select last_id from restante.partition where id between first_id and last_id));
-    end loop;
-    return ids;
-end $$;
-
 do $$
 begin
     alter table restante.entry_content
@@ -186,5 +139,3 @@ begin
 exception when feature_not_supported then
     -- This server was built without lz4, and compresses with pglz.
 end $$;
-
-select restante.ensure_partition(1);

@@ -15,7 +15,15 @@ macro_rules! scripts {
 
 impl MigratorTrait for Migrator {
     fn migrations() -> Vec<Box<dyn MigrationTrait>> {
-        scripts!["0001_accounts", "0002_entries", "0003_rollups", "0004_inbox", "0005_operations", "0006_exports",]
+        scripts![
+            "0001_accounts",
+            "0002_entries",
+            "0003_rollups",
+            "0004_partitions",
+            "0005_inbox",
+            "0006_operations",
+            "0007_exports",
+        ]
     }
 
     fn migration_table_name() -> DynIden {

@@ -17,9 +17,11 @@ pub struct Model {
     pub folded_name: String,
     pub roles: Vec<String>,
     pub sources: Vec<String>,
-    pub secret_hash: String,
+    pub secret_hash: Option<String>,
     pub created_at: DateTimeUtc,
     pub last_used_at: Option<DateTimeUtc>,
+    pub expires_at: Option<DateTimeUtc>,
+    pub demoted_at: Option<DateTimeUtc>,
     pub disabled_at: Option<DateTimeUtc>,
 }
 

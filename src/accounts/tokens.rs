@@ -3,22 +3,42 @@
 use std::net::IpAddr;
 
 use sea_orm::entity::prelude::*;
+use serde::Deserialize;
 
 use super::{AccountKind::Token, NewAccount, row};
 use crate::{
-    Error, Result, Secret,
+    Error, Result, Secret, Span,
     actor::{Actor, Permission, Role},
     db::Db,
+    text,
 };
 
-pub async fn create(db: &Db, actor: &Actor, name: &str, roles: &[Role], sources: &[String]) -> Result<Secret> {
+#[derive(Clone, Debug, Default, Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewToken {
+    pub name: String,
+    pub roles: Vec<Role>,
+    /// For a producer, the only sources that it may use.
+    #[serde(default)]
+    pub sources: Vec<String>,
+    /// Such as `90d`. If absent, it lasts until it is revoked.
+    pub expires_in: Option<Span>,
+}
+
+pub async fn create(db: &Db, actor: &Actor, new: &NewToken) -> Result<Secret> {
     actor.require(Permission::Administer)?;
+    let NewToken { name, roles, sources, expires_in } = new;
     if !sources.is_empty() && roles.iter().any(|role| *role != Role::Producer) {
         return Err(Error::Invalid("only a token whose one role is `producer` can be limited to sources".into()));
     }
-    let token = Secret::random("rst_");
-    let tx = db.begin().await?;
-    super::insert(&tx, actor, NewAccount { kind: Token, name, roles, sources, secret_hash: token.hash() }).await?;
+    sources.iter().try_for_each(|source| text::name("a source", source).map(drop))?;
+    if expires_in.is_some_and(|span| span.0.is_zero()) {
+        return Err(Error::Invalid("a token must last for longer than 0s; give no expiry for one that stays".into()));
+    }
+    let (token, mut tx) = (Secret::random("rst_"), db.begin().await?);
+    let now = tx.now().await?;
+    let (secret_hash, expires_at) = (Some(token.hash()), expires_in.map(|span| now + span.0));
+    super::insert(&tx, actor, NewAccount { kind: Token, name, roles, sources, secret_hash, expires_at }).await?;
     tx.commit().await?;
     Ok(token)
 }
@@ -26,6 +46,9 @@ pub async fn create(db: &Db, actor: &Actor, name: &str, roles: &[Role], sources:
 pub async fn authenticate(db: &Db, token: &Secret, address: Option<IpAddr>) -> Result<Actor> {
     let account = row::active(Token).filter(row::Column::SecretHash.eq(token.hash())).one(db.orm()).await?;
     let account = account.ok_or(Error::Unauthenticated("the token is unknown or revoked"))?;
+    if account.expires_at.is_some_and(|expiry| expiry <= chrono::Utc::now()) {
+        return Err(Error::Unauthenticated("the token has expired"));
+    }
     super::touch(db, &account).await?;
     Ok(account.actor(address))
 }

@@ -1,92 +1,109 @@
-//! People, who log in with a name and a password.
-
-use std::net::IpAddr;
+//! People: adding and inviting them, and changing their roles and passwords.
 
 use sea_orm::{ActiveValue::Set, entity::prelude::*};
-use serde::{Deserialize, Serialize};
 
-use super::{Account, AccountKind::User, NewAccount, password, row};
-use crate::{
-    Error, Result, Secret,
-    actor::{AccountId, Actor, Permission, Role},
-    audit::Event,
-    db::Db,
-    text,
+use super::{
+    Account,
+    AccountKind::User,
+    NewAccount,
+    links::{self, Link},
+    logins::{self, Login, Origin},
+    password, row,
 };
-
-/// What a session remembers. It stops being accepted when the password changes or the user is disabled.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Login {
-    account: AccountId,
-    stamp: String,
-}
-
-impl From<&row::Model> for Login {
-    fn from(user: &row::Model) -> Self {
-        Self { account: AccountId(user.id), stamp: Secret::from(&user.secret_hash).hash() }
-    }
-}
+use crate::{
+    Error, Result, Secret, Span,
+    actor::{Actor, Permission, Role},
+    audit::Event,
+    db::{Db, Tx},
+};
 
 pub async fn add(db: &Db, actor: &Actor, name: &str, roles: &[Role], password: &Secret) -> Result<Account> {
     actor.require(Permission::Administer)?;
-    if roles.contains(&Role::Producer) {
-        return Err(Error::Invalid("`producer` is a role for tokens, not for users".into()));
-    }
-    let secret_hash = password::hash(password).await?;
+    let hash = password::hash(password).await?;
     let tx = db.begin().await?;
-    let user = super::insert(&tx, actor, NewAccount { kind: User, name, roles, sources: &[], secret_hash }).await?;
+    let user = super::insert(&tx, actor, NewAccount::user(name, roles, Some(hash))).await?;
     tx.commit().await?;
     Ok(user.into())
 }
 
-pub async fn log_in(db: &Db, name: &str, password: &Secret, address: Option<IpAddr>) -> Result<Login> {
-    let user = row::active(User).filter(row::Column::FoldedName.eq(text::fold(name))).one(db.orm()).await?;
-    let is_right = password::verify(password, user.as_ref().map(|user| user.secret_hash.clone())).await?;
-    // An unknown name may be a password typed in the wrong box, so it is not logged.
-    let actor =
-        user.as_ref().map_or_else(|| Actor { address, ..Actor::system("(unknown)") }, |user| user.actor(address));
-    let action = if is_right { "login" } else { "login.fail" };
-    Event::new(&actor, action, format!("user {}", actor.name)).record(db.orm()).await?;
-    user.filter(|_| is_right)
-        .as_ref()
-        .map(Login::from)
-        .ok_or(Error::Unauthenticated("The name or the password is wrong."))
+/// Adds a user who chooses their own password, by a link that is good for a week.
+pub async fn invite(db: &Db, actor: &Actor, name: &str, roles: &[Role]) -> Result<Link> {
+    actor.require(Permission::Administer)?;
+    let mut tx = db.begin().await?;
+    let user = super::insert(&tx, actor, NewAccount::user(name, roles, None)).await?;
+    let link = links::make(&mut tx, Some(user.id), Span::days(7)).await?;
+    tx.commit().await?;
+    Ok(link)
 }
 
-/// The user behind a session, with the roles that they have now.
-pub async fn resume(db: &Db, login: &Login, address: Option<IpAddr>) -> Result<Option<Actor>> {
-    let user = row::active(User).filter(row::Column::Id.eq(login.account.0)).one(db.orm()).await?;
-    let Some(user) = user.filter(|user| Login::from(user).stamp == login.stamp) else { return Ok(None) };
-    super::touch(db, &user).await?;
-    Ok(Some(user.actor(address)))
+/// Ends a user's password and sessions now, and gives a link, good for a day, by which they choose another.
+pub async fn reset_password(db: &Db, actor: &Actor, name: &str) -> Result<Link> {
+    actor.require(Permission::Administer)?;
+    let (mut tx, user) = super::lock(db, User, name).await?;
+    // The command line can always make another link.
+    if actor.account.is_some() {
+        super::keep_an_admin(&tx, &user).await?;
+    }
+    replace_password(&mut tx, actor, &user, None).await?;
+    let link = links::make(&mut tx, Some(user.id), Span::days(1)).await?;
+    tx.commit().await?;
+    Ok(link)
+}
+
+pub async fn set_roles(db: &Db, actor: &Actor, name: &str, roles: &[Role]) -> Result<Account> {
+    actor.require(Permission::Administer)?;
+    let (mut tx, user) = super::lock(db, User, name).await?;
+    let mut change =
+        row::ActiveModel { id: Set(user.id), roles: Set(super::role_names(User, roles)?), ..Default::default() };
+    if !roles.contains(&Role::Admin) {
+        super::keep_an_admin(&tx, &user).await?;
+        if user.roles().iter().any(|role| Permission::UseExports.is_held_by(*role) && !roles.contains(role)) {
+            change.demoted_at = Set(Some(tx.now().await?));
+        }
+    }
+    let changed = change.update(&tx).await?;
+    let detail = serde_json::json!({ "from": user.roles, "to": changed.roles });
+    Event::new(actor, "user.roles", format!("user {}", user.name)).detail(detail).record(&tx).await?;
+    tx.commit().await?;
+    Ok(changed.into())
 }
 
 /// Sets anyone's password, which ends their sessions.
 pub async fn set_password(db: &Db, actor: &Actor, name: &str, password: &Secret) -> Result<()> {
     actor.require(Permission::Administer)?;
-    store_password(db, actor, super::named(db.orm(), User, name).await?, password).await.map(drop)
+    let hash = password::hash(password).await?;
+    let (mut tx, user) = super::lock(db, User, name).await?;
+    replace_password(&mut tx, actor, &user, Some(hash)).await?;
+    tx.commit().await
 }
 
-/// Changes the actor's own password, and returns the login that replaces their session's.
-pub async fn change_password(db: &Db, actor: &Actor, current: &Secret, new: &Secret) -> Result<Login> {
-    let user = super::named(db.orm(), User, &actor.name).await?;
-    if !password::verify(current, Some(user.secret_hash.clone())).await? {
-        return Err(Error::Invalid("the current password is wrong".into()));
+/// Changes the actor's own password, and returns the login that replaces all of theirs.
+pub async fn change_password(db: &Db, actor: &Actor, current: &Secret, new: &Secret, origin: &Origin) -> Result<Login> {
+    let wrong = || Error::Invalid("the current password is wrong".into());
+    let checked = logins::check_password(db, &actor.name, current, origin).await?.ok_or_else(wrong)?;
+    let hash = password::hash(new).await?;
+    let (mut tx, user) = super::lock(db, User, &actor.name).await?;
+    if user.secret_hash != checked.secret_hash {
+        return Err(wrong());
     }
-    store_password(db, actor, user, new).await
+    replace_password(&mut tx, actor, &user, Some(hash)).await?;
+    logins::begin(tx, &user, origin).await
 }
 
-async fn store_password(db: &Db, actor: &Actor, user: row::Model, password: &Secret) -> Result<Login> {
-    let change =
-        row::ActiveModel { id: Set(user.id), secret_hash: Set(password::hash(password).await?), ..Default::default() };
-    let tx = db.begin().await?;
-    let user = change.update(&tx).await?;
-    Event::new(actor, "user.password", format!("user {}", user.name)).record(&tx).await?;
-    tx.commit().await?;
-    Ok(Login::from(&user))
-}
-
-/// The duty that removes sessions past their time. Returns how many.
-pub async fn forget_sessions(db: &Db) -> Result<u64> {
-    Ok(sqlx::query("delete from restante.session where expiry_date < now()").execute(db.pool()).await?.rows_affected())
+/// Whatever the old password or an earlier link gave ends with it.
+pub(super) async fn replace_password(
+    tx: &mut Tx,
+    actor: &Actor,
+    user: &row::Model,
+    hash: Option<String>,
+) -> Result<()> {
+    let action = if hash.is_some() { "user.password" } else { "user.reset" };
+    row::ActiveModel { id: Set(user.id), secret_hash: Set(hash), ..Default::default() }.update(tx).await?;
+    let end = sqlx::query(
+        "with logins as (delete from restante.login where account_id = $1),
+         browsers as (delete from restante.known_browser where account_id = $1)
+         delete from restante.account_link where account_id = $1",
+    );
+    end.bind(user.id).execute(tx.sql()).await?;
+    Event::new(actor, action, format!("user {}", user.name)).record(tx).await
 }

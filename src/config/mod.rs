@@ -1,6 +1,7 @@
 //! The configuration file: each module's own settings, put together and checked against one another.
 
 mod read;
+mod server;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,11 +9,13 @@ use std::{
 };
 
 use serde::Deserialize;
+pub use server::{ServerSettings, TlsSettings};
 use url::Url;
 
 use crate::{
     Error, Result,
-    actor::Role,
+    accounts::logins::SessionSettings,
+    actor::Permission,
     db::DatabaseSettings,
     entries::retention::Retention,
     exports::{ExportSettings, Recipe},
@@ -26,6 +29,8 @@ use crate::{
 pub struct Config {
     /// Where people reach the dashboard, which may be under a path.
     pub public_url: Option<Url>,
+    pub server: ServerSettings,
+    pub sessions: SessionSettings,
     pub retention: Retention,
     pub sources: BTreeMap<String, SourceSettings>,
     pub databases: BTreeMap<String, DatabaseSettings>,
@@ -58,6 +63,11 @@ impl Config {
             "public_url must be like https://ops.example.com/dlq".into()
         })?;
         require(!self.exports.ttl.0.is_zero(), || "exports.ttl must be above 0s".into())?;
+        require(self.sessions.idle.min(self.sessions.lifetime).0.as_secs() >= 300, || {
+            "sessions.idle and sessions.lifetime must be 5m or more".into()
+        })?;
+        let is_http = self.public_url.as_ref().is_some_and(|url| url.scheme() == "http");
+        require(self.server.tls.is_none() || !is_http, || "with server.tls, public_url must begin with https".into())?;
         let store = |name: &String, place: &str| {
             require(self.stores.contains_key(name), || format!("{place}: there is no [stores.{name}]"))
         };
@@ -72,8 +82,7 @@ impl Config {
         for (name, recipe) in &self.recipes {
             let place = format!("[recipes.{name}]");
             require(taken.insert(name.to_lowercase()), || format!("{place}: that name is taken"))?;
-            let may_export = |role: &Role| !matches!(role, Role::Viewer | Role::Producer);
-            require(recipe.roles.iter().all(may_export), || {
+            require(recipe.roles.iter().all(|role| Permission::UseExports.is_held_by(*role)), || {
                 format!("{place}: `roles` takes staff, operator, auditor and admin")
             })?;
             let database = recipe.database.as_ref().ok_or_else(|| format!("{place}: `database` is missing"))?;

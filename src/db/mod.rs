@@ -1,21 +1,22 @@
 //! Restante's own database: the pool, transactions, migrations and wake-ups.
 
+mod migrate;
 mod private;
 mod signals;
 mod tx;
 
-use std::{sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 pub use private::{PrivateServer, is_root};
-use restante_migration::{Migrator, MigratorTrait};
-use sea_orm::{ConnectionTrait, DatabaseConnection, TransactionTrait};
+use sea_orm::DatabaseConnection;
 use serde::Deserialize;
 pub use signals::Topic;
 use sqlx::{
     ConnectOptions, Connection, PgPool,
-    postgres::{PgConnectOptions, PgPoolOptions},
+    postgres::{PgConnectOptions, PgPoolOptions, PgSslMode},
 };
 pub(crate) use tx::Tx;
+use url::Url;
 
 use crate::{Error, Result, Secret, error::describe_sql};
 
@@ -29,6 +30,7 @@ pub(crate) enum Lock {
     Rollups = -2,
     Indexes = -3,
     Accounts = -4,
+    Guesses = -5,
 }
 
 #[derive(Clone)]
@@ -85,26 +87,23 @@ impl Db {
     pub(crate) async fn begin(&self) -> Result<Tx> {
         Ok(Tx::new(self.pool.begin().await?))
     }
-
-    /// Brings the schema up to date. Any number of processes may do so at once.
-    pub async fn migrate(&self) -> Result<()> {
-        let tx = self.orm.begin().await?;
-        tx.execute_unprepared(&format!(
-            "select pg_advisory_xact_lock({LOCK_SPACE}, {});
-             do $$ begin if to_regnamespace('restante') is null then create schema restante; end if; end $$;
-             set local search_path = restante",
-            Lock::Migrations as i32
-        ))
-        .await?;
-        Migrator::up(&tx, None).await?;
-        Ok(tx.commit().await?)
-    }
 }
 
+/// Beyond this host, the connection is encrypted and the server verified unless `sslmode` says otherwise.
 fn connect_options(url: &Secret) -> Result<PgConnectOptions> {
     let invalid = || Error::Invalid("the database URL is not like postgres://USER:PASSWORD@HOST:5432/DATABASE".into());
-    let url = Some(url.expose().trim()).filter(|url| url.starts_with("postgres")).ok_or_else(invalid)?;
-    let options: PgConnectOptions = url.parse().map_err(|_| invalid())?;
+    let url = url.expose().trim().parse().ok().filter(|url: &Url| url.scheme().starts_with("postgres"));
+    let url = url.ok_or_else(invalid)?;
+    let mut options = PgConnectOptions::from_url(&url).map_err(|_| invalid())?;
+    let host = options.get_host().trim_matches(['[', ']']);
+    let is_local = options.get_socket().is_some()
+        || host.starts_with('/')
+        || host.eq_ignore_ascii_case("localhost")
+        || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    let has_mode = url.query_pairs().any(|(name, _)| name.replace('-', "") == "sslmode");
+    if !is_local && !has_mode && std::env::var_os("PGSSLMODE").is_none() {
+        options = options.ssl_mode(PgSslMode::VerifyFull);
+    }
     Ok(options.application_name("restante").disable_statement_logging())
 }
 

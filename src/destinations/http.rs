@@ -1,6 +1,6 @@
 //! Delivery by HTTP POST, signed as Standard Webhooks specifies.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use chrono::{DateTime, Utc};
@@ -14,7 +14,7 @@ use sha2::Sha256;
 use url::Url;
 
 use super::{Destination, Message, Outcome, REPLY_BYTES, Verdict};
-use crate::{Error, Result, Secret, Span, error::root_cause};
+use crate::{CaFile, Error, Result, Secret, Span, error::root_cause};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(86_400);
@@ -44,6 +44,7 @@ pub struct HttpSettings {
     pub secret: Secret,
     #[serde(default = "super::default_timeout")]
     pub timeout: Span,
+    pub ca_file: Option<CaFile>,
 }
 
 impl std::fmt::Debug for HttpSettings {
@@ -77,11 +78,13 @@ pub(super) struct Webhook {
 }
 
 impl Webhook {
-    pub fn new(settings: &HttpSettings) -> Result<Self> {
+    pub fn new(settings: &HttpSettings, base: &Path) -> Result<Self> {
         if !matches!(settings.url.scheme(), "http" | "https") {
             return Err(Error::Invalid("the url must begin with http:// or https://".into()));
         }
+        let authorities = settings.ca_file.as_ref().map(|file| file.read(base)).transpose()?.unwrap_or_default();
         let client = Client::builder()
+            .tls_certs_merge(reqwest::Certificate::from_pem_bundle(authorities.as_bytes()).unwrap_or_default())
             .user_agent(concat!("restante/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT.min(settings.timeout.0 / 2))
@@ -140,6 +143,10 @@ impl Destination for Webhook {
             }
             Err(error) => Outcome::new(Verdict::Failed, &root_cause(&error)),
         }
+    }
+
+    fn takes_tests(&self) -> bool {
+        true
     }
 
     async fn check(&self) -> Result<()> {

@@ -4,7 +4,7 @@ mod headers;
 mod http;
 mod sql;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 pub use headers::Header;
@@ -62,6 +62,11 @@ pub trait Destination: Send + Sync {
     /// Ends within the destination's own time limit.
     async fn send(&self, message: &Message) -> Outcome;
 
+    /// Whether a made-up event may be sent. A statement or a broker would take it for a real one.
+    fn takes_tests(&self) -> bool {
+        false
+    }
+
     /// Checks what can be checked without delivering anything.
     async fn check(&self) -> Result<()>;
 }
@@ -88,9 +93,13 @@ impl DestinationSettings {
     }
 
     /// Nothing for `pull`, whose workers come to us.
-    pub(crate) fn open(&self, databases: &BTreeMap<String, PgPool>) -> Result<Option<Arc<dyn Destination>>> {
+    pub(crate) fn open(
+        &self,
+        databases: &BTreeMap<String, PgPool>,
+        base: &Path,
+    ) -> Result<Option<Arc<dyn Destination>>> {
         Ok(match self {
-            Self::Http(settings) => Some(Arc::new(http::Webhook::new(settings)?)),
+            Self::Http(settings) => Some(Arc::new(http::Webhook::new(settings, base)?)),
             Self::Sql(settings) => Some(Arc::new(sql::Statement::new(settings, databases)?)),
             Self::Pull {} => None,
         })

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     Error, Result, Time,
     actor::{Actor, Permission},
+    audit::Event,
     db::{Db, Tx},
     destinations::Header,
 };
@@ -151,12 +152,13 @@ pub async fn get(db: &Db, actor: &Actor, id: EntryId) -> Result<Entry> {
     })
 }
 
-/// The original bytes.
+/// The original bytes. Reading them is audited.
 pub async fn body(db: &Db, actor: &Actor, id: EntryId) -> Result<Body> {
     actor.require(Permission::ReadEntries)?;
     let query = sqlx::query_as("select body, content_type from restante.entry_content where id = $1").bind(id);
     let (bytes, content_type): (Option<Vec<u8>>, _) =
         query.fetch_optional(db.pool()).await?.ok_or_else(|| missing(id))?;
+    Event::new(actor, "entry.view", format!("entry {id}")).record_once(db.orm()).await?;
     Ok(Body { bytes: bytes.map(Bytes::from), content_type })
 }
 

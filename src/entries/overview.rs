@@ -87,9 +87,10 @@ pub async fn overview(db: &Db, actor: &Actor, period: Period) -> Result<Overview
     let ids: Vec<_> = causes.iter().map(|cause| cause.id).collect();
     let (trend, mut by_cause) = trends(db, period, None, &ids).await?;
     let oldest = sqlx::query_as(
-        "select e.id, s.name as source, e.failed_at
-         from (select * from restante.entry where status in ('waiting', 'retrying', 'resent', 'dead') order by failed_at limit 1) e
-         join restante.source s on s.id = e.source_id",
+        "select e.id, s.name as source, e.failed_at from restante.source s, lateral (
+             select * from restante.entry where source_id = s.id and status in ('waiting', 'retrying', 'resent', 'dead')
+             order by failed_at limit 1) e
+         order by e.failed_at limit 1",
     );
     let next = sqlx::query_scalar(
         "select min(due_at) from restante.source s,

@@ -28,21 +28,20 @@ pub async fn maintain(db: &Db) -> Result<u64> {
     let lock = sqlx::query_scalar("select pg_try_advisory_lock($1, $2)").bind(LOCK_SPACE).bind(Lock::Indexes as i32);
     let mut built = 0;
     if lock.fetch_one(&mut connection).await?
-        && let Some(number) = unindexed(&mut connection).await?
+        && let Some((number, is_full)) = unindexed(&mut connection).await?
     {
-        for statement in [
-            "set maintenance_work_mem = '128MB'".into(),
+        let mut statements = vec!["set maintenance_work_mem = '128MB'".to_owned()];
+        if is_full {
+            statements.push(format!("select restante.index_partition({number})"));
+        } else {
             // A build that was interrupted leaves an invalid index behind.
-            format!("drop index concurrently if exists restante.entry_content_{number}_payload"),
-            format!("analyze restante.entry_{number}, restante.entry_content_{number}"),
-            format!(
-                "create index concurrently entry_content_{number}_payload on restante.entry_content_{number}
-                 using gin (payload jsonb_path_ops) with (gin_pending_list_limit = 512)"
-            ),
-            // Autovacuum never analyzes a partitioned table itself.
-            "analyze (skip_locked) restante.entry (id, status, source_id, cause_id)".into(),
-        ] {
-            sqlx::raw_sql(AssertSqlSafe::<String>(statement)).execute(&mut connection).await?;
+            statements.push(format!("drop index concurrently if exists restante.entry_content_{number}_payload"));
+            let create = sqlx::query_scalar("select restante.payload_index_statement($1, 'concurrently')");
+            statements.push(create.bind(number).fetch_one(&mut connection).await?);
+        }
+        statements.push(format!("select restante.analyze_partition({number})"));
+        for statement in statements {
+            sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut connection).await?;
         }
         built = 1;
     }
@@ -50,15 +49,18 @@ pub async fn maintain(db: &Db) -> Result<u64> {
     Ok(built)
 }
 
-/// The newest partition that should have an index now and has none.
-async fn unindexed(connection: &mut PgConnection) -> Result<Option<i32>> {
-    let query = sqlx::query_scalar(
+/// The newest partition that should have an index now and has none, and whether it is full.
+///
+/// Only the tables' owner can index one that still takes entries without holding those up.
+async fn unindexed(connection: &mut PgConnection) -> Result<Option<(i32, bool)>> {
+    let query = sqlx::query_as(
         "with head as (
              select last_value as id, coalesce((select received_at > now() - interval '3 seconds' from restante.entry
-                                                where id <= last_value - 3000 order by id desc limit 1), false) as flooding
+                                                where id <= last_value - 3000 order by id desc limit 1), false) as flooding,
+                    (select pg_has_role(relowner, 'usage') from pg_class where oid = 'restante.entry'::regclass) as is_owner
              from restante.entry_id)
-         select number from restante.partition, head
-         where case when flooding then last_id < id - $2 else first_id <= id - $1 end
+         select number, last_id < id from restante.partition, head
+         where case when flooding then last_id < id - $2 else last_id < id or is_owner and first_id <= id - $1 end
            and not exists (select from pg_index where indisvalid
                            and indexrelid = to_regclass(format('restante.entry_content_%s_payload', number)))
          order by number desc limit 1",

@@ -99,19 +99,8 @@ async fn drop_partition(db: &Db, partition: Partition, expired: &str) -> Result<
     if !all_expired(&mut tx, partition, expired).await? {
         return Ok(None);
     }
-    let number = partition.number;
-    let uncount = format!(
-        "with uncounted as (
-             insert into restante.tally_change
-             select source_id, cause_id, status, -count(*) from restante.entry_{number} group by 1, 2, 3 returning entries)
-         select coalesce(-sum(entries), 0)::bigint from uncounted"
-    );
-    let entries: i64 = sqlx::query_scalar(AssertSqlSafe(uncount)).fetch_one(tx.sql()).await?;
-    let drop = format!(
-        "drop table restante.entry_content_{number}, restante.entry_{number}, restante.attempt_{number};
-         delete from restante.partition where number = {number}"
-    );
-    sqlx::raw_sql(AssertSqlSafe(drop)).execute(tx.sql()).await?;
+    let drop = sqlx::query_scalar("select restante.drop_partition($1)").bind(partition.number);
+    let entries: i64 = drop.fetch_one(tx.sql()).await?;
     record(&tx, entries as u64).await?;
     tx.commit().await?;
     // After the lock is released. An identity whose entry is gone is harmless meanwhile.

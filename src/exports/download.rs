@@ -41,6 +41,8 @@ struct Grant {
     link: Option<i64>,
     /// The downloader, or the link's maker.
     actor: Actor,
+    /// Losing a role after this withdraws it.
+    given_at: Time,
 }
 
 #[derive(sqlx::FromRow)]
@@ -62,12 +64,14 @@ impl Grant {
         let standing: Standing = sqlx::query_as(
             "select e.*, extract(epoch from e.expires_at - now())::float8 as seconds_left,
                     exists (select from restante.export_link where id = $2 and (revoked_at is not null or expires_at <= now()))
-                    or exists (select from restante.account where id = $3 and disabled_at is not null) as is_withdrawn
+                    or exists (select from restante.account where id = $3 and (disabled_at is not null or demoted_at > $4))
+                    as is_withdrawn
              from restante.export e where id = $1",
         )
         .bind(self.export)
         .bind(self.link)
         .bind(self.actor.account)
+        .bind(self.given_at)
         .fetch_one(db.pool())
         .await?;
         match standing {
@@ -103,7 +107,8 @@ impl Grant {
 impl Exports {
     pub async fn package(&self, actor: &Actor, id: ExportId) -> Result<Package> {
         self.own(actor, id).await?;
-        Ok(Grant { export: id, link: None, actor: actor.clone() }.check(&self.db).await?.0)
+        let given_at = sqlx::query_scalar("select now()").fetch_one(self.db.pool()).await?;
+        Ok(Grant { export: id, link: None, actor: actor.clone(), given_at }.check(&self.db).await?.0)
     }
 
     pub async fn package_by_link(&self, secret: &Secret, address: Option<IpAddr>) -> Result<Package> {
@@ -116,7 +121,10 @@ impl Exports {
             sources: Vec::new(),
             address,
         };
-        Ok(Grant { export: ExportId(link.export_id), link: Some(link.id), actor }.check(&self.db).await?.0)
+        Ok(Grant { export: ExportId(link.export_id), link: Some(link.id), actor, given_at: link.created_at }
+            .check(&self.db)
+            .await?
+            .0)
     }
 
     /// The bytes of `range`. The stream fails as soon as the package expires or the right to it ends.

@@ -67,6 +67,7 @@ entity!(link, "export_link", {
     pub secret_hash: String,
     pub account_id: Option<i64>,
     pub maker: String,
+    pub created_at: DateTimeUtc,
     pub expires_at: DateTimeUtc,
     pub revoked_at: Option<DateTimeUtc>,
 });

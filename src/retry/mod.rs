@@ -12,7 +12,7 @@ pub use courier::deliver;
 use desk::Desk;
 
 use crate::{
-    Result,
+    Error, Result,
     actor::{Actor, Permission},
     audit::Event,
     db::{Db, Topic},
@@ -85,10 +85,12 @@ pub(crate) async fn test_delivery(
     db: &Db,
     actor: &Actor,
     source: &str,
-    destination: Result<Arc<dyn Destination>>,
+    destination: Option<Arc<dyn Destination>>,
 ) -> Result<TestResult> {
     actor.require(Permission::Operate)?;
-    let destination = destination?;
+    let destination = destination.filter(|destination| destination.takes_tests());
+    let destination =
+        destination.ok_or_else(|| Error::Conflict(format!("{source} has no `http` destination to send a test to")))?;
     Event::new(actor, "source.test", format!("source {source}")).record(db.orm()).await?;
     let message = Message {
         entry: 0,

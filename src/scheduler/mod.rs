@@ -118,7 +118,9 @@ impl Runner {
                 stop.run_until_cancelled(partitions::maintain(db)).await.transpose()?.is_some_and(|built| built > 0),
             ),
             Duty::Retention => {
-                operations::forget_drafts(db).await.and(accounts::users::forget_sessions(db).await)?;
+                operations::forget_drafts(db)
+                    .await
+                    .and(accounts::logins::forget_old(db, &engine.config.sessions).await)?;
                 stop.run_until_cancelled(retention::enforce(db, &engine.config.retention))
                     .await
                     .transpose()

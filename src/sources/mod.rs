@@ -65,13 +65,13 @@ pub async fn list(db: &Db, actor: &Actor) -> Result<Vec<Source>> {
     Ok(rows.into_iter().map(source).collect())
 }
 
-pub async fn set_paused(db: &Db, actor: &Actor, name: &str, paused: bool) -> Result<()> {
+pub async fn set_paused(db: &Db, actor: &Actor, name: &str, paused: bool, reason: Option<&str>) -> Result<()> {
     actor.require(Permission::Operate)?;
     let tx = db.begin().await?;
     let source = named(&tx, name).await?;
     row::ActiveModel { id: Set(source.id), paused: Set(paused), ..Default::default() }.update(&tx).await?;
     let action = if paused { "source.pause" } else { "source.resume" };
-    Event::new(actor, action, format!("source {}", source.name)).record(&tx).await?;
+    Event::new(actor, action, format!("source {}", source.name)).reason(text::remark(reason)?).record(&tx).await?;
     tx.commit().await?;
     db.wake(Topic::Deliveries).await;
     Ok(())

@@ -58,7 +58,7 @@ impl StoreSettings {
     /// A relative path is taken from `base`.
     pub async fn open(&self, base: &std::path::Path) -> Result<Arc<dyn Store>> {
         Ok(match self {
-            Self::S3(settings) => Arc::new(s3::Bucket::new(settings).await?),
+            Self::S3(settings) => Arc::new(s3::Bucket::new(settings, base).await?),
             Self::Directory { path } => Arc::new(Directory::new(base.join(path))),
         })
     }

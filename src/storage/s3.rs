@@ -1,6 +1,6 @@
 //! A store in an S3 bucket.
 
-use std::{ops::Range, time::Duration};
+use std::{ops::Range, path::Path, time::Duration};
 
 use aws_sdk_s3::{
     Client,
@@ -10,11 +10,12 @@ use aws_sdk_s3::{
     },
     error::{ProvideErrorMetadata, SdkError},
 };
+use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore, rustls_provider::CryptoMode};
 use futures::StreamExt;
 use serde::Deserialize;
 
 use super::{Chunks, Object, Store};
-use crate::{Error, Result, Secret};
+use crate::{CaFile, Error, Result, Secret};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,6 +23,7 @@ pub struct S3Settings {
     pub bucket: String,
     pub region: String,
     pub endpoint: Option<url::Url>,
+    pub ca_file: Option<CaFile>,
     /// Put before every key.
     #[serde(default)]
     pub prefix: String,
@@ -48,7 +50,7 @@ pub(super) struct Bucket {
 }
 
 impl Bucket {
-    pub async fn new(settings: &S3Settings) -> Result<Self> {
+    pub async fn new(settings: &S3Settings, base: &Path) -> Result<Self> {
         let invalid = |message: &str| Err(Error::Invalid(message.into()));
         if !(5..=5120).contains(&settings.part_mib) {
             return invalid("part_mib must be from 5 to 5120");
@@ -75,6 +77,13 @@ impl Bucket {
             .stalled_stream_protection(
                 StalledStreamProtectionConfig::enabled().grace_period(Duration::from_secs(60)).build(),
             );
+        if let Some(file) = &settings.ca_file {
+            let trusted =
+                TlsContext::builder().with_trust_store(TrustStore::default().with_pem_certificate(file.read(base)?));
+            let client = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::AwsLc));
+            let trusted = trusted.build().map_err(|error| Error::Invalid(format!("ca_file: {error}")))?;
+            config = config.http_client(client.tls_context(trusted).build_https());
+        }
         if let Some(endpoint) = &settings.endpoint {
             config = config
                 .endpoint_url(endpoint.as_str().trim_end_matches('/'))

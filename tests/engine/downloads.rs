@@ -69,6 +69,19 @@ async fn a_link_dies_by_revocation_by_age_with_its_maker_and_with_its_package() 
 }
 
 #[tokio::test]
+async fn a_link_ends_when_its_maker_loses_the_role() {
+    let shop = Shop::new(Directory, USUAL).await;
+    let user = accounts::users::add(&shop.db, &admin(), "pat", &[Role::Staff], &"a password".into()).await.unwrap();
+    let staff = restante_engine::actor::Actor { account: Some(user.id), roles: user.roles, ..admin() };
+    let id = shop.build(shop.request_as(&staff, json!(1)).await.unwrap().0.id).await.id;
+    let link = shop.exports().make_link(&staff, id).await.unwrap();
+    for (roles, works) in [(&[Role::Staff, Role::Viewer][..], true), (&[Role::Viewer], false)] {
+        accounts::users::set_roles(&shop.db, &admin(), "pat", roles).await.unwrap();
+        assert_eq!(shop.exports().package_by_link(&link.secret, None).await.is_ok(), works);
+    }
+}
+
+#[tokio::test]
 async fn a_download_under_way_is_cut_at_the_expiry() {
     let shop = Shop::new(Directory, FILES).await;
     shop.add_file("a", "a", Some(noise(2 << 20))).await;

@@ -20,5 +20,6 @@ mod reports;
 mod retention;
 mod retries;
 mod scheduler;
+mod services;
 mod shop;
 mod world;

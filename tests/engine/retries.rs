@@ -140,10 +140,10 @@ async fn a_paused_source_sends_nothing_even_by_hand() {
     let receiver = Receiver::answering(200).await;
     let world = World::new(&receiver.source("orders", "")).await;
     world.orders(3).await;
-    sources::set_paused(&world.db, &admin(), "ORDERS", true).await.unwrap();
+    sources::set_paused(&world.db, &admin(), "ORDERS", true, None).await.unwrap();
     world.operate(Action::Retry, "*").await;
     assert_eq!((world.deliver("orders").await, retry::upcoming(&world.db).await.unwrap().len()), (0, 0));
-    sources::set_paused(&world.db, &admin(), "orders", false).await.unwrap();
+    sources::set_paused(&world.db, &admin(), "orders", false, None).await.unwrap();
     assert_eq!(world.deliver("orders").await, 3);
 }
 

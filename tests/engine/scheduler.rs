@@ -31,7 +31,7 @@ async fn a_notification_wakes_another_process() {
     let (db, _running) = elsewhere(&world).await;
     until("it listens", async || db.is_listening()).await;
     let wakeups = db.subscribe(Topic::Deliveries);
-    sources::set_paused(&world.db, &admin(), "orders", false).await.unwrap();
+    sources::set_paused(&world.db, &admin(), "orders", false, None).await.unwrap();
     until("it is woken", async || wakeups.has_changed().unwrap()).await;
 }
 

@@ -115,9 +115,19 @@ impl Shop {
 
     /// An account of its own, with one role.
     pub async fn actor(&self, name: &str, role: Role) -> Actor {
-        tokens::authenticate(&self.db, &tokens::create(&self.db, &admin(), name, &[role], &[]).await.unwrap(), None)
+        tokens::authenticate(
+            &self.db,
+            &tokens::create(
+                &self.db,
+                &admin(),
+                &tokens::NewToken { name: name.into(), roles: [role].into(), ..Default::default() },
+            )
             .await
-            .unwrap()
+            .unwrap(),
+            None,
+        )
+        .await
+        .unwrap()
     }
 
     /// Lists a file in `doc`, and stores it if it has bytes.

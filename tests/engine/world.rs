@@ -1,6 +1,6 @@
 //! A database and an engine of a test's own.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use restante_engine::{
     Engine, Paging, Result,
@@ -20,39 +20,17 @@ use restante_engine::{
     sources,
 };
 use serde_json::{Value, json};
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use sqlx::AssertSqlSafe;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
-pub const SECRET: &str = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw";
+pub use crate::services::{SECRET, new_database, service, until};
+
 pub const PULL: &str = "[sources.orders]\ndestination = { kind = 'pull' }\nretry = { max_attempts = 3 }\n";
 pub const BY_HAND: &str = "[sources.orders]\ndestination = { kind = 'pull' }\nretry = { max_attempts = 0 }\n";
 
-pub fn service(name: &str) -> String {
-    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run the tests with `make test`"))
-}
-
-pub async fn new_database() -> String {
-    let (server, name) = (service("TEST_DATABASE_URL"), format!("test_{:016x}", rand::random::<u64>()));
-    let mut connection = PgConnection::connect(&server).await.unwrap();
-    sqlx::raw_sql(AssertSqlSafe(format!("create database {name}"))).execute(&mut connection).await.unwrap();
-    format!("{}/{name}", server.rsplit_once('/').unwrap().0)
-}
-
 pub fn admin() -> Actor {
     Actor::system("test")
-}
-
-/// Waits for something that another task or process is doing.
-pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
-    let wait = async {
-        while !holds().await {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(60), wait)
-        .await
-        .unwrap_or_else(|_| panic!("gave up waiting until {what}"));
 }
 
 pub struct World {

@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Input, Reply};
+use super::{Created, Input, Reply};
 use crate::web::{download, failure::Problem, guard::Caller};
 
 pub fn routes() -> OpenApiRouter<Engines> {
@@ -67,7 +67,7 @@ struct Ids {
 
 /// Report failed events: one object, an array or NDJSON
 #[utoipa::path(post, path = "/entries", request_body(content = Object), responses((status = 201, body = Ids)))]
-async fn report(Caller { engine, actor }: Caller, body: Bytes) -> Result<(StatusCode, Json<Ids>), Problem> {
+async fn report(Caller { engine, actor }: Caller, body: Bytes) -> Created<Ids> {
     actor.require(Permission::Report)?;
     let reports = match body.len() {
         ..65_536 => entries::read_request(&body)?,
@@ -113,7 +113,7 @@ async fn edit_entry(
     Path(id): Path<EntryId>,
     Query(why): Query<Why>,
     body: Bytes,
-) -> Result<(StatusCode, Json<Entry>), Problem> {
+) -> Created<Entry> {
     let copy = operations::edit_and_retry(&engine.db, &actor, id, body, why.reason.as_deref()).await?;
     Ok((StatusCode::CREATED, Json(detail::get(&engine.db, &actor, copy).await?)))
 }

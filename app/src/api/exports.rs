@@ -6,7 +6,7 @@ use axum::{
     http::StatusCode,
 };
 use restante_engine::{
-    Listing, Paging, Time,
+    Listing, Paging,
     exports::{Choice, Export, ExportId, ExportQuery, ExportRequest, Params, RecipeCard},
     scheduler::Engines,
 };
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Input, Reason, Reply};
+use super::{Created, Input, Link, Reason, Reply};
 use crate::web::{download, failure::Problem, guard::Caller};
 
 pub fn routes() -> OpenApiRouter<Engines> {
@@ -71,10 +71,7 @@ async fn subject(
 /// Ask for a package
 #[utoipa::path(post, path = "/exports", request_body = ExportRequest, responses(
     (status = 202, body = Export), (status = 200, body = Export, description = "An equal request is in flight")))]
-async fn request_export(
-    Caller { engine, actor }: Caller,
-    Input(request): Input<ExportRequest>,
-) -> Result<(StatusCode, Json<Export>), Problem> {
+async fn request_export(Caller { engine, actor }: Caller, Input(request): Input<ExportRequest>) -> Created<Export> {
     let (export, is_new) = engine.exports.request(&actor, &request).await?;
     Ok((if is_new { StatusCode::ACCEPTED } else { StatusCode::OK }, Json(export)))
 }
@@ -111,19 +108,9 @@ async fn delete_export(
     Ok(Json(engine.exports.delete(&actor, id, input.reason.as_deref()).await?))
 }
 
-#[derive(Serialize, ToSchema)]
-struct Link {
-    url: String,
-    #[schema(value_type = String, format = DateTime)]
-    expires_at: Time,
-}
-
 /// Make a download link that needs no login
 #[utoipa::path(post, path = "/exports/{id}/links", responses((status = 201, body = Link)))]
-async fn make_link(
-    Caller { engine, actor }: Caller,
-    Path(id): Path<ExportId>,
-) -> Result<(StatusCode, Json<Link>), Problem> {
+async fn make_link(Caller { engine, actor }: Caller, Path(id): Path<ExportId>) -> Created<Link> {
     let link = engine.exports.make_link(&actor, id).await?;
     Ok((StatusCode::CREATED, Json(Link { url: download::link_url(&link), expires_at: link.expires_at })))
 }

@@ -1,12 +1,13 @@
 //! The JSON API. Each route turns its input into one engine call.
 
+mod accounts;
 mod admin;
 mod entries;
 mod exports;
 mod operations;
 mod sources;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{
     Json, Router,
@@ -17,7 +18,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{any, get},
 };
-use restante_engine::{Error, entries::MAX_REQUEST, scheduler::Engines};
+use restante_engine::{Error, entries::MAX_REQUEST};
 use serde::de::DeserializeOwned;
 use utoipa::{
     OpenApi,
@@ -30,10 +31,13 @@ use utoipa_axum::router::OpenApiRouter;
 
 use crate::web::{
     failure::{Problem, ProblemDetails},
-    guard, site,
+    guard,
+    routes::Routes,
+    site,
 };
 
 type Reply<T> = Result<Json<T>, Problem>;
+type Created<T> = Result<(StatusCode, Json<T>), Problem>;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -43,8 +47,15 @@ type Reply<T> = Result<Json<T>, Problem>;
 )]
 struct Document;
 
-pub fn routes() -> Router<Engines> {
-    let parts = [entries::routes(), operations::routes(), sources::routes(), exports::routes(), admin::routes()];
+pub fn routes() -> Routes {
+    let parts = [
+        entries::routes(),
+        operations::routes(),
+        sources::routes(),
+        exports::routes(),
+        accounts::routes(),
+        admin::routes(),
+    ];
     let (routes, mut document) = parts
         .into_iter()
         .fold(OpenApiRouter::with_openapi(Document::openapi()), OpenApiRouter::merge)
@@ -52,31 +63,43 @@ pub fn routes() -> Router<Engines> {
     document.servers = Some(vec![utoipa::openapi::Server::new(site::url("/api/v1"))]);
     let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", token);
-    let routes = routes.route_layer(from_fn_with_state(Arc::new(document.paths.clone()), refuse_unknown_parameters));
+    let parameters = Arc::new(query_parameters(&document.paths));
+    let listed = parameters.keys().cloned().chain(["GET /api/v1/openapi.json".into()]).collect();
+    let routes = routes.route_layer(from_fn_with_state(parameters, refuse_unknown_parameters));
     let routes = routes.route("/openapi.json", get(Json(document))).route("/{*unknown}", any(StatusCode::NOT_FOUND));
-    Router::new().nest("/api/v1", routes).layer(map_response(as_problem))
+    Routes::listed(Router::new().nest("/api/v1", routes).layer(map_response(as_problem)), listed)
+}
+
+/// The names that each route takes in its query, by method and path.
+type Parameters = BTreeMap<String, Vec<String>>;
+
+fn query_parameters(paths: &Paths) -> Parameters {
+    let mut parameters = Parameters::new();
+    for (path, item) in &paths.paths {
+        for (method, operation) in serde_json::json!(item).as_object().into_iter().flatten() {
+            let in_query =
+                operation["parameters"].as_array().into_iter().flatten().filter(|each| each["in"] == "query");
+            let names = in_query.filter_map(|parameter| parameter["name"].as_str().map(String::from));
+            parameters.insert(format!("{} /api/v1{path}", method.to_uppercase()), names.collect());
+        }
+    }
+    parameters
 }
 
 /// A misspelt parameter would otherwise widen a list in silence.
 async fn refuse_unknown_parameters(
-    State(paths): State<Arc<Paths>>,
+    State(parameters): State<Arc<Parameters>>,
     route: MatchedPath,
     request: Request,
     next: Next,
 ) -> Response {
-    let item = route.as_str().rsplit_once("/api/v1").and_then(|(_, path)| paths.paths.get(path));
-    let operation =
-        item.and_then(|item| if request.method().is_safe() { item.get.as_ref() } else { item.post.as_ref() });
-    let parameters = serde_json::json!(operation.and_then(|operation| operation.parameters.as_ref()));
-    let in_query = parameters.as_array().into_iter().flatten().filter(|parameter| parameter["in"] == "query");
-    let known: Vec<_> = in_query.filter_map(|parameter| parameter["name"].as_str()).collect();
-    let mut given = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-    if let Some((unknown, _)) = given.find(|(name, _)| !known.contains(&name.as_ref())) {
-        return Problem(Error::Invalid(format!(
-            "there is no parameter `{unknown}`; this route takes [{}]",
-            known.join(", ")
-        )))
-        .into_response();
+    if let Some(query) = request.uri().query()
+        && let Some(known) = parameters.get(&format!("{} {}", request.method(), &route.as_str()[site::base().len()..]))
+        && let Some((unknown, _)) =
+            url::form_urlencoded::parse(query.as_bytes()).find(|(name, _)| !known.iter().any(|known| known == name))
+    {
+        let message = format!("there is no parameter `{unknown}`; this route takes [{}]", known.join(", "));
+        return Problem(Error::Invalid(message)).into_response();
     }
     next.run(request).await
 }
@@ -124,4 +147,11 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Input<T> {
 #[serde(default, deny_unknown_fields)]
 struct Reason {
     reason: Option<String>,
+}
+
+#[derive(serde::Serialize, utoipa::ToSchema)]
+struct Link {
+    url: String,
+    #[schema(value_type = String, format = DateTime)]
+    expires_at: restante_engine::Time,
 }

@@ -12,8 +12,8 @@ use restante_engine::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Input, Reply};
-use crate::web::{failure::Problem, guard::Caller};
+use super::{Created, Input, Reply};
+use crate::web::guard::Caller;
 
 pub fn routes() -> OpenApiRouter<Engines> {
     OpenApiRouter::new()
@@ -25,10 +25,7 @@ pub fn routes() -> OpenApiRouter<Engines> {
 
 /// Preview an operation, which fixes its set of entries
 #[utoipa::path(post, path = "/operations", request_body = Draft, responses((status = 201, body = Operation)))]
-async fn draft_operation(
-    Caller { engine, actor }: Caller,
-    Input(draft): Input<Draft>,
-) -> Result<(StatusCode, Json<Operation>), Problem> {
+async fn draft_operation(Caller { engine, actor }: Caller, Input(draft): Input<Draft>) -> Created<Operation> {
     Ok((StatusCode::CREATED, Json(operations::draft(&engine.db, &actor, &draft).await?)))
 }
 

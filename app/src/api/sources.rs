@@ -12,7 +12,7 @@ use restante_engine::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Input, Reply};
+use super::{Input, Reason, Reply};
 use crate::web::{failure::Problem, guard::Caller};
 
 pub fn routes() -> OpenApiRouter<Engines> {
@@ -32,16 +32,24 @@ async fn list_sources(Caller { engine, actor }: Caller) -> Reply<Listing<Source>
 }
 
 /// Stop sending a source's entries
-#[utoipa::path(post, path = "/sources/{name}/pause", responses((status = 204)))]
-async fn pause_source(Caller { engine, actor }: Caller, Path(name): Path<String>) -> Result<StatusCode, Problem> {
-    sources::set_paused(&engine.db, &actor, &name, true).await?;
+#[utoipa::path(post, path = "/sources/{name}/pause", request_body = Option<Reason>, responses((status = 204)))]
+async fn pause_source(
+    Caller { engine, actor }: Caller,
+    Path(name): Path<String>,
+    Input(input): Input<Reason>,
+) -> Result<StatusCode, Problem> {
+    sources::set_paused(&engine.db, &actor, &name, true, input.reason.as_deref()).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// Send a paused source's entries again
-#[utoipa::path(post, path = "/sources/{name}/resume", responses((status = 204)))]
-async fn resume_source(Caller { engine, actor }: Caller, Path(name): Path<String>) -> Result<StatusCode, Problem> {
-    sources::set_paused(&engine.db, &actor, &name, false).await?;
+#[utoipa::path(post, path = "/sources/{name}/resume", request_body = Option<Reason>, responses((status = 204)))]
+async fn resume_source(
+    Caller { engine, actor }: Caller,
+    Path(name): Path<String>,
+    Input(input): Input<Reason>,
+) -> Result<StatusCode, Problem> {
+    sources::set_paused(&engine.db, &actor, &name, false, input.reason.as_deref()).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -5,13 +5,17 @@ use std::io::BufRead;
 use anyhow::{Result, anyhow, ensure};
 use clap::{Args, Subcommand};
 use restante_engine::{
-    Secret,
-    accounts::{self, AccountKind, tokens, users},
+    Secret, Span,
+    accounts::{
+        self, AccountKind,
+        tokens::{self, NewToken},
+        users,
+    },
     actor::Role,
 };
 
 use super::{Database, Options, actor};
-use crate::ui::words;
+use crate::{ui::words, web::site};
 
 #[derive(Subcommand)]
 pub enum UserCommand {
@@ -24,6 +28,22 @@ pub enum UserCommand {
         #[command(flatten)]
         password: Password,
     },
+    /// Add a user, and print the one-time link by which they choose a password
+    Invite {
+        name: String,
+        /// viewer, operator, staff, auditor or admin; repeat it for several
+        #[arg(long = "role", required = true, value_name = "ROLE", value_delimiter = ',')]
+        roles: Vec<Role>,
+    },
+    /// Replace a user's roles
+    Roles {
+        name: String,
+        /// viewer, operator, staff, auditor or admin; repeat it for several
+        #[arg(long = "role", required = true, value_name = "ROLE", value_delimiter = ',')]
+        roles: Vec<Role>,
+    },
+    /// End a user's password and sessions, and print the one-time link by which they choose another
+    Reset { name: String },
     /// List the users
     List,
     /// Set a user's password, which ends their sessions
@@ -47,6 +67,9 @@ pub enum TokenCommand {
         /// Limit a producer to this source; repeat it for several
         #[arg(long = "source", value_name = "NAME")]
         sources: Vec<String>,
+        /// How long it lasts, such as 90d [default: until it is revoked]
+        #[arg(long, value_name = "DURATION")]
+        expires_in: Option<Span>,
     },
     /// List the tokens
     List,
@@ -84,6 +107,15 @@ impl UserCommand {
             Self::Add { name, roles, password } => {
                 println!("Added {}.", users::add(&database.db, &actor(), &name, &roles, &password.read()?).await?.name);
             }
+            Self::Invite { name, roles } => {
+                locate_site(options)?;
+                println!("{}", site::account_link(&users::invite(&database.db, &actor(), &name, &roles).await?));
+            }
+            Self::Reset { name } => {
+                locate_site(options)?;
+                println!("{}", site::account_link(&users::reset_password(&database.db, &actor(), &name).await?));
+            }
+            Self::Roles { name, roles } => drop(users::set_roles(&database.db, &actor(), &name, &roles).await?),
             Self::List => list(&database, AccountKind::User).await?,
             Self::Passwd { name, password } => {
                 users::set_password(&database.db, &actor(), &name, &password.read()?).await?
@@ -98,8 +130,9 @@ impl TokenCommand {
     pub async fn run(self, options: &Options) -> Result<()> {
         let database = Database::open(options).await?;
         match self {
-            Self::Create { name, roles, sources } => {
-                println!("{}", tokens::create(&database.db, &actor(), &name, &roles, &sources).await?.expose());
+            Self::Create { name, roles, sources, expires_in } => {
+                let new = NewToken { name, roles, sources, expires_in };
+                println!("{}", tokens::create(&database.db, &actor(), &new).await?.expose());
             }
             Self::List => list(&database, AccountKind::Token).await?,
             Self::Revoke { name } => accounts::disable(&database.db, &actor(), AccountKind::Token, &name).await?,
@@ -112,9 +145,16 @@ async fn list(database: &Database, kind: AccountKind) -> Result<()> {
     println!("{:24} {:32} LAST USED", "NAME", "ROLES");
     for account in accounts::list(&database.db, &actor(), kind).await? {
         let used = account.last_used_at.map_or("never".into(), words::relative);
-        let ended =
-            account.disabled_at.map_or("", |_| if kind == AccountKind::User { " (disabled)" } else { " (revoked)" });
-        println!("{:24} {:32} {used}{ended}", account.name, words::roles(&account));
+        let standing = words::standing(kind, &account).map(|word| format!(" ({word})"));
+        let expiry = account.expires_at.map(|time| format!(" (expires {})", words::relative(time)));
+        println!("{:24} {:32} {used}{}", account.name, words::roles(&account), standing.or(expiry).unwrap_or_default());
     }
+    Ok(())
+}
+
+/// With no `public_url`, links lead to the address that `serve` listens on by default.
+fn locate_site(options: &Options) -> Result<()> {
+    let config = options.load_config()?;
+    site::set(config.public_url, super::USUAL_ADDRESS, config.server.tls.is_some());
     Ok(())
 }

@@ -3,22 +3,30 @@
 mod accounts;
 mod database;
 mod import;
+pub mod listen;
 pub mod serve;
 
-use std::{fs::File, net::SocketAddr, path::PathBuf};
+use std::{
+    fs::File,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
 
 use anyhow::{Result, anyhow, bail};
 use clap::{Args, Parser, Subcommand};
 pub use database::Database;
+use listen::Listen;
 use restante_engine::{Engine, Finding, actor::Actor, config::Config, exports};
 
-use crate::{demo, ui::words};
+use crate::{demo, ui::words, web};
 
 const VERSION: &str = if cfg!(islands) {
     env!("CARGO_PKG_VERSION")
 } else {
     concat!(env!("CARGO_PKG_VERSION"), " (built without islands: pages work by links and forms alone)")
 };
+
+const USUAL_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 7380);
 
 /// Dead letters and export packages on PostgreSQL, with a web dashboard.
 #[derive(Parser)]
@@ -43,12 +51,6 @@ pub struct Options {
     pub database_url: Option<String>,
 }
 
-#[derive(Args)]
-struct Listen {
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7380")]
-    listen: SocketAddr,
-}
-
 #[derive(Subcommand)]
 enum Command {
     /// Serve the dashboard and the API, and run the scheduler
@@ -69,6 +71,9 @@ enum Command {
     Import { file: PathBuf },
     /// Check a package against its manifest, offline
     Verify { package: PathBuf },
+    /// List every route that the server has
+    #[command(hide = true)]
+    Routes,
     #[command(hide = true)]
     WatchDatabase,
 }
@@ -101,8 +106,8 @@ impl Cli {
     pub async fn run(self) -> Result<()> {
         let options = self.options;
         match self.command {
-            Command::Serve(Listen { listen }) => serve::serve(options, listen).await,
-            Command::Demo(Listen { listen }) => demo::run(options, listen).await,
+            Command::Serve(listen) => serve::serve(options, listen).await,
+            Command::Demo(listen) => demo::run(options, listen).await,
             Command::Check => check(&options).await,
             Command::Migrate => Database::open(&options).await.map(|_| println!("The schema is up to date.")),
             Command::User(command) => command.run(&options).await,
@@ -115,6 +120,10 @@ impl Cli {
                     words::count(files, "file"),
                     words::bytes(bytes)
                 );
+                Ok(())
+            }
+            Command::Routes => {
+                web::routes().list().iter().for_each(|route| println!("{route}"));
                 Ok(())
             }
             Command::WatchDatabase => database::watch(&options.data_dir),

@@ -1,36 +1,29 @@
 //! `restante serve`: the web server and the scheduler, until a signal stops them.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
-use axum::serve::ListenerExt;
-use restante_engine::{Engine, accounts::setup, config::Config, db::Db, scheduler, sources};
+use anyhow::Result;
+use restante_engine::{Engine, accounts::links, config::Config, db::Db, scheduler, sources};
 use tokio::{
-    net::{TcpListener, TcpStream},
     signal::unix::{SignalKind, signal},
     sync::watch,
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Database, Options};
+use super::{
+    Database, Options,
+    listen::{Listen, Listener},
+};
 use crate::web::{self, site};
 
-/// How long requests under way may take after a signal to stop. A download resumes from where it was cut.
-const GRACE: Duration = Duration::from_secs(5);
-
-pub async fn bind(address: SocketAddr) -> Result<TcpListener> {
-    TcpListener::bind(address)
-        .await
-        .map_err(|error| anyhow!("cannot listen on {address}: {error}. Choose another with --listen."))
-}
-
-pub async fn serve(options: Options, address: SocketAddr) -> Result<()> {
-    let (config, listener) = (options.load_config()?, bind(address).await?);
+pub async fn serve(options: Options, listen: Listen) -> Result<()> {
+    let config = options.load_config()?;
+    let listener = listen.bind(&config).await?;
     let database = Database::open(&options).await?;
     run(&options, config, &database.db, listener, async |engine| {
         println!("Restante is at {}", site::url("/"));
-        if let Some(secret) = setup::offer(&engine.db).await? {
-            println!("Create the first admin at {}", site::url(&format!("/setup/{}", secret.expose())));
+        if let Some(link) = links::offer_setup(&engine.db).await? {
+            println!("Create the first admin at {}", site::account_link(&link));
         }
         Ok(())
     })
@@ -42,7 +35,7 @@ pub async fn run(
     options: &Options,
     config: Config,
     db: &Db,
-    listener: TcpListener,
+    listener: Listener,
     alongside: impl AsyncFnOnce(Arc<Engine>) -> Result<()>,
 ) -> Result<()> {
     if !cfg!(islands) {
@@ -53,19 +46,21 @@ pub async fn run(
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut hangup = signal(SignalKind::hangup())?;
     let public_url = config.public_url.clone();
-    site::set(public_url.clone(), listener.local_addr()?);
+    let certificate = listener.certificate();
+    site::set(public_url.clone(), listener.address()?, certificate.is_in_use());
     let engine = assemble(options, config, db).await?;
     let (engines, stop) = (watch::Sender::new(engine.clone()), CancellationToken::new());
 
-    let service = web::router(engines.subscribe())?.into_make_service_with_connect_info::<SocketAddr>();
-    let listener = listener.tap_io(tune);
-    let server = tokio::spawn(
-        axum::serve(listener, service).with_graceful_shutdown(stop.clone().cancelled_owned()).into_future(),
-    );
+    let server = tokio::spawn(listener.serve(web::router(engines.subscribe())?, stop.clone()));
     let scheduler = tokio::spawn(scheduler::run(engines.subscribe(), stop.clone()));
     let reload = async {
         while hangup.recv().await.is_some() {
-            match async { assemble(options, options.load_config()?, db).await }.await {
+            let reread = async {
+                let config = options.load_config()?;
+                certificate.reload(&config).await?;
+                assemble(options, config, db).await
+            };
+            match reread.await {
                 Ok(engine) => {
                     if engine.config.public_url != public_url {
                         tracing::warn!("a new public_url takes effect at the next start");
@@ -85,17 +80,10 @@ pub async fn run(
     };
     stop.cancel();
     tokio::select! {
-        _ = async { tokio::join!(tokio::time::timeout(GRACE, server), scheduler) } => {}
+        _ = async { tokio::join!(server, scheduler) } => {}
         _ = interrupt.recv() => {}
     }
     outcome
-}
-
-fn tune(stream: &mut TcpStream) {
-    drop(stream.set_nodelay(true));
-    // A download's record counts what the kernel has taken, which by default can be megabytes that never left.
-    #[cfg(target_os = "linux")]
-    drop(socket2::SockRef::from(&*stream).set_tcp_notsent_lowat(128 << 10));
 }
 
 async fn assemble(options: &Options, config: Config, db: &Db) -> Result<Arc<Engine>> {

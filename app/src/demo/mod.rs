@@ -4,13 +4,17 @@ mod consumer;
 mod shop;
 mod traffic;
 
-use std::{fs::File, io::Write, net::SocketAddr, os::unix::fs::OpenOptionsExt, time::Duration};
+use std::{fs::File, io::Write, os::unix::fs::OpenOptionsExt, time::Duration};
 
 use anyhow::{Context, Result};
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use restante_engine::{
     Engine, Error, Paging, Secret,
-    accounts::{self, AccountKind, tokens, users},
+    accounts::{
+        self, AccountKind, logins,
+        tokens::{self, NewToken},
+        users,
+    },
     actor::{Actor, Role},
     entries::search::{Search, search},
     exports::{ExportRequest, Params, State},
@@ -19,22 +23,22 @@ use restante_engine::{
 use traffic::Traffic;
 
 use crate::{
-    cli::{self, Database, Options, serve},
+    cli::{self, Database, Options, listen::Listen, serve},
     web::site,
 };
 
-pub async fn run(options: Options, address: SocketAddr) -> Result<()> {
+pub async fn run(options: Options, listen: Listen) -> Result<()> {
     // Its own directory and its own PostgreSQL, whatever the options and the environment name.
     let data_dir = std::path::absolute(options.data_dir.join("demo"))?;
     let config_file = data_dir.join("restante.toml");
     let options = Options { config: Some(config_file.clone()), data_dir: data_dir.clone(), database_url: None };
-    let listener = serve::bind(address).await?;
+    let listener = listen.bind(&Default::default()).await?;
     let database = Database::open(&options).await?;
     let shop_url = database.private.as_ref().context("the demo has no database")?.url("shop")?;
     shop::create(database.db.pool(), &shop_url, &data_dir.join("uploads")).await?;
 
     let secret = Secret::from(format!("whsec_{}", BASE64_STANDARD.encode(rand::random::<[u8; 32]>())));
-    let consumer = serve::bind(([127, 0, 0, 1], 0).into()).await?;
+    let consumer = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let config = include_str!("restante.toml")
         .replace("@CONSUMER@", &format!("http://{}", consumer.local_addr()?))
         .replace("@SECRET@", secret.expose())
@@ -88,7 +92,8 @@ async fn logins(engine: &Engine) -> Result<Vec<(Role, Secret)>> {
 async fn fresh_token(engine: &Engine) -> Result<Secret> {
     match accounts::disable(&engine.db, &cli::actor(), AccountKind::Token, "demo").await {
         Ok(()) | Err(Error::NotFound(_)) => {
-            Ok(tokens::create(&engine.db, &cli::actor(), "demo", &[Role::Admin], &[]).await?)
+            let new = NewToken { name: "demo".into(), roles: vec![Role::Admin], ..NewToken::default() };
+            Ok(tokens::create(&engine.db, &cli::actor(), &new).await?)
         }
         Err(error) => Err(error.into()),
     }
@@ -97,8 +102,10 @@ async fn fresh_token(engine: &Engine) -> Result<Secret> {
 /// One package that was built and destroyed, for the auditor, and one that is ready, for staff.
 async fn sample_exports(engine: &Engine, logins: &[(Role, Secret)]) -> Result<()> {
     let (_, password) = logins.iter().find(|(role, _)| *role == Role::Staff).context("the demo has no staff")?;
-    let login = users::log_in(&engine.db, "staff", password, None).await?;
-    let staff: Actor = users::resume(&engine.db, &login, None).await?.context("the demo has no staff")?;
+    let login = logins::log_in(&engine.db, "staff", password, &Default::default()).await?.secret;
+    let staff: Actor = logins::resume(&engine.db, &engine.config.sessions, &login, None, true)
+        .await?
+        .context("the demo has no staff")?;
     let request = async |customer: i64, reason: &str| {
         let params = Params([("customer_id".into(), customer.into())].into());
         engine

@@ -38,7 +38,8 @@ fn heading(path: &'static str, fields: Fields, state: Option<String>) -> AnyView
         view! { <label class=if is_date { "" } else { "grow" }>{label} <input name=name value=value type=if is_date { "date" } else { "text" } /></label> }
     };
     view! {
-        <div class="row wrap"><h1>"Audit"</h1> <div class="end"><Tabs label="Audit" tabs /></div></div>
+        <div class="row wrap"><h1>"Audit"</h1> <div class="end"><Tabs label="Audit" tabs /></div>
+            <a class="button" href=site::href_with("/exports/new", [("recipe", "audit")])>"Export all…"</a></div>
         <form class="card row wrap bottom" role="search" action=site::href(path)>
             {state.map(|state| view! { <Hidden name="state" value=state /> })}
             {fields.into_iter().map(field).collect_view()}

@@ -10,7 +10,7 @@ use restante_islands::{CopyButton, Live};
 
 use super::exports::state_pill;
 use crate::{
-    ui::{Ago, Figure, Form, Hidden, Message, Pill, words},
+    ui::{Ago, Confirm, Figure, Form, Hidden, Message, Pill, words},
     web::{
         download, site,
         visit::{Done, Visit, answer},
@@ -82,15 +82,12 @@ fn actions(export: &Export) -> Option<AnyView> {
         _ if !export.is_yours => return None,
         State::Pending | State::Running => button("cancel_export", "Cancel".into()).into_any(),
         State::Ready if !export.is_overdue() => view! {
-            <button popovertarget="delete">"Delete now…"</button>
-            <div id="delete" popover class="card narrow">
-                <Form action="delete_export" class="stack">
-                    <p>"The file is destroyed and its links stop working. This record stays."</p>
-                    <Hidden name="id" value=id />
-                    <label>"Reason" <input name="reason" required maxlength="1000" autofocus /></label>
-                    <button class="primary danger">"Delete the package"</button>
-                </Form>
-            </div>
+            <Confirm id="delete" label="Delete now…" action="delete_export">
+                <p>"The file is destroyed and its links stop working. This record stays."</p>
+                <Hidden name="id" value=id />
+                <label>"Reason" <input name="reason" required maxlength="1000" autofocus /></label>
+                <button class="primary danger">"Delete the package"</button>
+            </Confirm>
             {(export.live_links > 0).then(|| button("revoke_links", format!("Revoke {}", words::count(export.live_links, "link"))))}
             <form method="post" action=site::href(&format!("{here}/link"))><button>"Make a link"</button></form>
             <a class="button primary" href=site::href(&format!("{here}/download"))>{format!("Download, {}", words::bytes(export.size.unwrap_or(0)))}</a>

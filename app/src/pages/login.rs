@@ -1,4 +1,4 @@
-//! Logging in and out, and creating the first admin.
+//! Logging in and out, and choosing a password by a one-time link.
 
 use axum::{
     extract::{Path, Query},
@@ -6,19 +6,15 @@ use axum::{
 };
 use leptos::prelude::*;
 use restante_engine::{
-    Error, Result,
-    accounts::{
-        setup,
-        users::{self, Login},
-    },
+    Result,
+    accounts::{links, logins},
 };
 use serde::Deserialize;
 
 use crate::{
     ui::{Form, Hidden},
     web::{
-        guard::LOGIN,
-        site,
+        session, site,
         visit::{Done, Visit, answer},
     },
 };
@@ -45,30 +41,27 @@ pub async fn login(visit: &Visit, Query(Next { next }): Query<Next>) -> Result<R
 }
 
 pub async fn setup(visit: &Visit, Path(secret): Path<String>) -> Result<Response> {
-    setup::check(&visit.engine.db, &secret.as_str().into()).await?;
-    let content = || {
+    let holder = links::holder(&visit.engine.db, &secret.as_str().into()).await?;
+    let (title, about, verb) = match holder {
+        None => {
+            ("Create the first admin", "This link works once. The admin invites everyone else.", "Create and log in")
+        }
+        Some(_) => ("Choose your password", "This link works once.", "Save and log in"),
+    };
+    let content = move || {
+        let is_named = holder.is_some();
         view! {
             <Form action="set_up" class="card narrow stack">
-                <h1>"Create the first admin"</h1>
-                <p class="soft">"This link works once. The admin adds everyone else."</p>
+                <h1>{title}</h1>
+                <p class="soft">{about}</p>
                 <Hidden name="secret" value=secret />
-                <label>"Name" <input name="name" required autofocus autocomplete="username" autocapitalize="off" /></label>
-                <label>"Password, 8 characters or more" <input name="password" type="password" required minlength="8" autocomplete="new-password" /></label>
-                <button class="primary">"Create and log in"</button>
+                <label>"Name" <input name="name" value=holder readonly=is_named required autofocus=!is_named autocomplete="username" autocapitalize="off" /></label>
+                <label>"Password, 8 characters or more" <input name="password" type="password" required autofocus=is_named minlength="8" autocomplete="new-password" /></label>
+                <button class="primary">{verb}</button>
             </Form>
         }
     };
-    visit.page("Set up", || content().into_any()).await
-}
-
-/// Gives the session a new id, so that one planted before the login is worth nothing.
-pub async fn begin_session(visit: &Visit, login: Login) -> Result<()> {
-    visit.session.cycle_id().await.map_err(session_failed)?;
-    visit.session.insert(LOGIN, login).await.map_err(session_failed)
-}
-
-fn session_failed(error: tower_sessions::session::Error) -> Error {
-    std::io::Error::other(error).into()
+    visit.page(title, move || content().into_any()).await
 }
 
 #[server(prefix = "/actions", endpoint = "log_in")]
@@ -78,9 +71,8 @@ async fn log_in(
     #[server(default)] next: String,
 ) -> Result<(), ServerFnError> {
     answer(|visit| async move {
-        begin_session(&visit, users::log_in(&visit.engine.db, &name, &password.into(), visit.actor.address).await?)
-            .await?;
-        Ok(Done::at(site::local(&next)))
+        let login = logins::log_in(&visit.engine.db, &name, &password.into(), &session::origin(&visit)).await?;
+        session::begin(&visit, login, Done::at(site::local(&next))).await
     })
     .await
 }
@@ -92,19 +84,14 @@ async fn set_up(
     #[server(default)] password: String,
 ) -> Result<(), ServerFnError> {
     answer(|visit| async move {
-        let login =
-            setup::create_admin(&visit.engine.db, &secret.into(), &name, &password.into(), visit.actor.address).await?;
-        begin_session(&visit, login).await?;
-        Ok(Done::at(site::href("/")))
+        let origin = session::origin(&visit);
+        let login = links::accept(&visit.engine.db, &secret.into(), &name, &password.into(), &origin).await?;
+        session::begin(&visit, login, Done::at(site::href("/"))).await
     })
     .await
 }
 
 #[server(prefix = "/actions", endpoint = "log_out")]
 async fn log_out() -> Result<(), ServerFnError> {
-    answer(|visit| async move {
-        visit.session.flush().await.map_err(session_failed)?;
-        Ok(Done::at(site::href("/login")))
-    })
-    .await
+    answer(|visit| async move { session::end(&visit).await.map(|()| Done::at(site::href("/login"))) }).await
 }

@@ -1,5 +1,6 @@
 //! The pages, each with the server functions that its forms post to.
 
+mod accounts;
 mod audit;
 mod cause;
 mod edit;
@@ -17,15 +18,12 @@ mod request;
 mod settings;
 mod sources;
 mod syntax;
+mod system;
 
-use axum::{
-    Router,
-    response::Response,
-    routing::{get, post},
-};
-use restante_engine::{Error, Paging, Result, scheduler::Engines};
+use axum::response::Response;
+use restante_engine::{Error, Paging, Result};
 
-use crate::web::visit::Visit;
+use crate::web::{routes::Routes, visit::Visit};
 
 /// Makes a handler of a function that takes the visit and any extractors, and whose failure is shown as a page.
 macro_rules! page {
@@ -34,30 +32,33 @@ macro_rules! page {
     };
 }
 
-pub fn routes() -> Router<Engines> {
-    Router::new()
-        .route("/login", get(page!(login::login, query)))
-        .route("/setup/{secret}", get(page!(login::setup, path)))
-        .route("/", get(page!(overview::page, query)))
-        .route("/entries", get(page!(entries::page, query)))
-        .route("/entries/completions", get(entries::completions))
-        .route("/entries/arrivals", get(entries::arrivals))
-        .route("/entries/{id}", get(page!(entry::page, path, query)))
-        .route("/entries/{id}/body", get(page!(entry::body, path)))
-        .route("/entries/{id}/edit", get(page!(edit::form, path)).post(page!(edit::review, path, form)))
-        .route("/causes/{id}", get(page!(cause::page, path, query)))
-        .route("/operations", get(page!(operations::page, query)))
-        .route("/operations/{id}", get(page!(operation::page, path)))
-        .route("/sources", get(page!(sources::page)))
-        .route("/exports", get(page!(exports::page, query, cursor)))
-        .route("/exports/new", get(page!(request::page, query)))
-        .route("/exports/{id}", get(page!(export::page, path)))
-        .route("/exports/{id}/link", post(page!(export::with_new_link, path)))
-        .route("/exports/{id}/receipt", get(page!(receipt::page, path)))
-        .route("/audit", get(page!(audit::records, query, cursor)))
-        .route("/audit/log", get(page!(audit::log, query, cursor)))
-        .route("/settings", get(page!(settings::page)))
-        .route("/settings/token", post(page!(settings::with_new_token, form)))
+pub fn routes() -> Routes {
+    Routes::default()
+        .get("/login", page!(login::login, query))
+        .get("/setup/{secret}", page!(login::setup, path))
+        .get("/", page!(overview::page, query))
+        .get("/entries", page!(entries::page, query))
+        .get("/entries/completions", entries::completions)
+        .get("/entries/arrivals", entries::arrivals)
+        .get("/entries/{id}", page!(entry::page, path, query))
+        .get("/entries/{id}/body", page!(entry::body, path))
+        .get("/entries/{id}/edit", page!(edit::form, path))
+        .post("/entries/{id}/edit", page!(edit::review, path, form))
+        .get("/causes/{id}", page!(cause::page, path, query))
+        .get("/operations", page!(operations::page, query))
+        .get("/operations/{id}", page!(operation::page, path))
+        .get("/sources", page!(sources::page))
+        .get("/exports", page!(exports::page, query, cursor))
+        .get("/exports/new", page!(request::page, query))
+        .get("/exports/{id}", page!(export::page, path))
+        .post("/exports/{id}/link", page!(export::with_new_link, path))
+        .get("/exports/{id}/receipt", page!(receipt::page, path))
+        .get("/audit", page!(audit::records, query, cursor))
+        .get("/audit/log", page!(audit::log, query, cursor))
+        .get("/settings", page!(settings::page))
+        .post("/settings/token", page!(settings::with_new_token, form))
+        .post("/settings/invitation", page!(settings::with_invitation, form))
+        .post("/settings/reset", page!(settings::with_reset, form))
 }
 
 pub async fn not_found(visit: Visit) -> Response {

@@ -12,7 +12,7 @@ use restante_engine::{
 };
 
 use crate::{
-    ui::{self, Ago, Empty, Fact, Form, Hidden, Pill, entries_href, scroller, words},
+    ui::{self, Ago, Confirm, Empty, Fact, Form, Hidden, Pill, entries_href, scroller, words},
     web::{
         site,
         visit::{Done, Visit, answer},
@@ -76,6 +76,19 @@ fn policy_words(Policy { retry, concurrency, rate, .. }: Policy, kind: Option<Ki
     (retries, format!("{at_once}{}", rate.map(|rate| format!(", at most {rate} a second")).unwrap_or_default()))
 }
 
+fn pause(source: String) -> AnyView {
+    let id = format!("pause-{}", hex::encode(&source));
+    view! {
+        <Confirm id label="Pause…" action="pause_source">
+            <p>"Nothing is sent to its destination until it is resumed. New failures are still kept."</p>
+            <Hidden name="source" value=source /> <Hidden name="paused" value=true />
+            <label>"Reason, optional" <input name="reason" maxlength="1000" autofocus /></label>
+            <button class="primary">"Pause"</button>
+        </Confirm>
+    }
+    .into_any()
+}
+
 fn card(source: Source) -> AnyView {
     let Source { name, destination, paused, .. } = source;
     let health = match (destination, paused, source.down_since, source.answered_at) {
@@ -118,7 +131,7 @@ fn card(source: Source) -> AnyView {
         view! {
             <div class="end row">
                 {(destination == Some(Kind::Http)).then(|| control("test_source", "Send a test"))}
-                {control("pause_source", if paused { "Resume" } else { "Pause" })}
+                {if paused { control("pause_source", "Resume").into_any() } else { pause(name.clone()) }}
             </div>
         }
     });
@@ -138,9 +151,9 @@ fn card(source: Source) -> AnyView {
 }
 
 #[server(prefix = "/actions", endpoint = "pause_source")]
-async fn pause_source(source: String, paused: bool) -> Result<(), ServerFnError> {
+async fn pause_source(source: String, paused: bool, #[server(default)] reason: String) -> Result<(), ServerFnError> {
     answer(|visit| async move {
-        sources::set_paused(&visit.engine.db, &visit.actor, &source, paused).await.map(|()| Done::here())
+        sources::set_paused(&visit.engine.db, &visit.actor, &source, paused, Some(&reason)).await.map(|()| Done::here())
     })
     .await
 }

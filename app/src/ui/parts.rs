@@ -13,6 +13,21 @@ pub fn Form(action: &'static str, #[prop(optional)] class: &'static str, childre
         .into_any()
 }
 
+/// A button that opens a form over the page.
+#[component]
+pub fn Confirm(
+    #[prop(into)] id: String,
+    label: &'static str,
+    action: &'static str,
+    children: Children,
+) -> impl IntoView {
+    view! {
+        <button popovertarget=id.clone()>{label}</button>
+        <div id=id popover class="card narrow"><Form action class="stack">{children()}</Form></div>
+    }
+    .into_any()
+}
+
 #[component]
 pub fn Hidden(#[prop(into)] name: String, value: impl ToString) -> impl IntoView {
     view! { <input type="hidden" name=name value=value.to_string() /> }.into_any()
@@ -42,7 +57,9 @@ pub fn Message(text: String) -> impl IntoView {
 pub fn Pill(word: &'static str) -> impl IntoView {
     let tone = match word {
         "dead" | "FAILED" | "halted" | "failed" | "rejected" | "down" | "overdue" | "new" => "bad",
-        "waiting" | "resent" | "PENDING" | "paused" | "lapsed" | "interrupted" | "partly" | "polling" => "warn",
+        "waiting" | "resent" | "PENDING" | "paused" | "lapsed" | "interrupted" | "partly" | "polling" | "invited" => {
+            "warn"
+        }
         "retrying" | "RUNNING" | "running" => "accent",
         "resolved" | "READY" | "done" | "delivered" | "complete" | "in full" | "healthy" | "listening" => "good",
         _ => "soft",

@@ -1,6 +1,9 @@
 //! Numbers, sizes and times as people read them.
 
-use restante_engine::{Time, accounts::Account};
+use restante_engine::{
+    Time,
+    accounts::{Account, AccountKind},
+};
 
 pub fn number(number: impl ToString) -> String {
     let digits = number.to_string();
@@ -70,4 +73,14 @@ pub fn sentence(message: &str) -> String {
 pub fn roles(account: &Account) -> String {
     let roles = account.roles.iter().map(|role| role.as_str()).collect::<Vec<_>>().join(", ");
     if account.sources.is_empty() { roles } else { format!("{roles} ({})", account.sources.join(", ")) }
+}
+
+/// Why the account cannot be used, if it cannot.
+pub fn standing(kind: AccountKind, account: &Account) -> Option<&'static str> {
+    match (kind, account.disabled_at, account.expires_at) {
+        (AccountKind::User, Some(_), _) => Some("disabled"),
+        (AccountKind::Token, Some(_), _) => Some("revoked"),
+        (_, _, Some(expiry)) if expiry <= chrono::Utc::now() => Some("expired"),
+        _ => account.awaits_password.then_some("invited"),
+    }
 }

@@ -3,25 +3,22 @@
 use std::ops::Range;
 
 use axum::{
-    Router,
     body::Body,
     extract::Path,
     http::{HeaderMap, Method, StatusCode, header},
     response::{IntoResponse, Response},
-    routing::get,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use restante_engine::{
     Result,
     entries::{EntryId, detail},
     exports::{ExportId, Link, Package},
-    scheduler::Engines,
 };
 
-use super::{guard::Caller, visit::Visit};
+use super::{guard::Caller, routes::Routes, visit::Visit};
 
-pub fn routes() -> Router<Engines> {
-    Router::new().route("/download/{secret}", get(by_link)).route("/exports/{id}/download", get(by_session))
+pub fn routes() -> Routes {
+    Routes::default().get("/download/{secret}", by_link).get("/exports/{id}/download", by_session)
 }
 
 pub fn link_url(link: &Link) -> String {

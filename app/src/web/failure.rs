@@ -18,6 +18,7 @@ pub fn explain(error: &Error) -> (StatusCode, String) {
         Error::NotFound(_) => StatusCode::NOT_FOUND,
         Error::Conflict(_) => StatusCode::CONFLICT,
         Error::Gone(_) => StatusCode::GONE,
+        Error::Throttled(_) => StatusCode::TOO_MANY_REQUESTS,
         Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         Error::Sql(_) | Error::Orm(_) | Error::Io(_) => {
             tracing::error!(%error, "a request failed");

@@ -1,6 +1,9 @@
 //! The one door: finds out who is calling, and closes every route that is not listed as public.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
 
 use axum::{
     extract::{ConnectInfo, FromRequestParts, Request, State},
@@ -10,7 +13,7 @@ use axum::{
 };
 use restante_engine::{
     Engine, Error, Result,
-    accounts::{tokens, users},
+    accounts::{logins, tokens},
     actor::Actor,
     entries::MAX_REQUEST,
     scheduler::Engines,
@@ -41,6 +44,7 @@ const HEADERS: &[(&str, &str)] = &[
     ("content-security-policy", "default-src 'none'; frame-ancestors 'none'"),
     ("x-content-type-options", "nosniff"),
     ("x-frame-options", "DENY"),
+    ("cross-origin-opener-policy", "same-origin"),
     ("referrer-policy", "same-origin"),
     ("cache-control", "no-store"),
 ];
@@ -69,7 +73,9 @@ pub async fn guard(
 ) -> Response {
     let engine = engines.borrow().clone();
     let (mut parts, body) = request.into_parts();
-    let mut response = match admit(&engine, &parts, &session, peer).await {
+    let forwarded_for = parts.headers.get_all("x-forwarded-for").iter().map(|list| list.to_str().unwrap_or_default());
+    let address = engine.config.server.caller(peer.ip(), forwarded_for);
+    let mut response = match admit(&engine, &parts, &session, address).await {
         Ok(Some(actor)) => {
             parts.extensions.insert(Caller { engine, actor });
             next.run(Request::from_parts(parts, body)).await
@@ -85,7 +91,8 @@ pub async fn guard(
         }
         Err(error) => Problem(error).into_response(),
     };
-    for (name, value) in HEADERS {
+    let https_only = site::is_secure().then_some(&("strict-transport-security", "max-age=31536000"));
+    for (name, value) in HEADERS.iter().chain(https_only) {
         response.headers_mut().entry(*name).or_insert(HeaderValue::from_static(value));
     }
     response
@@ -106,8 +113,8 @@ fn is_public(path: &str) -> bool {
 }
 
 /// The actor, or nothing for a visitor who has to log in first.
-async fn admit(engine: &Engine, request: &Parts, session: &Session, peer: SocketAddr) -> Result<Option<Actor>> {
-    let (path, address) = (request.uri.path(), Some(peer.ip()));
+async fn admit(engine: &Engine, request: &Parts, session: &Session, address: IpAddr) -> Result<Option<Actor>> {
+    let (path, address) = (request.uri.path(), Some(address));
     let text = |name| request.headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
     if text(header::CONTENT_LENGTH)
         .and_then(|length| length.parse::<usize>().ok())
@@ -129,10 +136,13 @@ async fn admit(engine: &Engine, request: &Parts, session: &Session, peer: Socket
     if is_public(path) {
         return Ok(Some(Actor { roles: Vec::new(), address, ..Actor::system("") }));
     }
-    match session.get(LOGIN).await.map_err(std::io::Error::other)? {
-        Some(login) => users::resume(&engine.db, &login, address).await,
-        None => Ok(None),
-    }
+    let Some(login) = session.get(LOGIN).await.map_err(std::io::Error::other)? else { return Ok(None) };
+    logins::resume(&engine.db, &engine.config.sessions, &login, address, !is_refresh(&request.headers)).await
+}
+
+/// Whether an island is asking, rather than a person opening a page.
+pub fn is_refresh(headers: &HeaderMap) -> bool {
+    headers.get("sec-fetch-dest").is_some_and(|destination| destination == "empty")
 }
 
 /// Browsers say where a request comes from, and pages cannot forge that. One that says nothing is not a browser's.

@@ -4,10 +4,10 @@ pub mod assets;
 pub mod download;
 pub mod failure;
 pub mod guard;
+pub mod routes;
+pub mod session;
 pub mod site;
 pub mod visit;
-
-use std::time::Duration;
 
 use axum::{
     Router,
@@ -18,36 +18,31 @@ use axum::{
     routing::{get, post},
 };
 use restante_engine::{entries::MAX_REQUEST, scheduler::Engines};
+use routes::Routes;
 use tower_http::{CompressionLevel, catch_panic::CatchPanicLayer, compression::CompressionLayer};
-use tower_sessions::{Expiry, SessionManagerLayer, cookie::SameSite};
-use tower_sessions_sqlx_store::PostgresStore;
 
 use crate::{api, pages};
 
-const SESSION: Duration = Duration::from_secs(12 * 3600);
+pub fn routes() -> Routes {
+    let server_functions = leptos::server_fn::axum::server_fn_paths().map(|(path, method)| format!("{method} {path}"));
+    let actions = Router::new().route("/actions/{name}", post(visit::call_server_function));
+    let compression = CompressionLayer::new().quality(CompressionLevel::Precise(3));
+    pages::routes()
+        .merge(api::routes())
+        .merge(Routes::listed(actions, server_functions.collect()))
+        .get("/assets/{version}/{name}", assets::serve)
+        .get("/healthz", "ok")
+        .get("/readyz", ready)
+        .wrapped(|router| router.fallback(pages::not_found).layer(compression))
+        // After the compression, which must not touch a package's bytes or ranges.
+        .merge(download::routes())
+}
 
 pub fn router(engines: Engines) -> anyhow::Result<Router> {
     any_spawner::Executor::init_tokio()?;
-    let store = PostgresStore::new(engines.borrow().db.pool().clone())
-        .with_schema_name("restante")
-        .map_err(anyhow::Error::msg)?;
-    // Lax, so that a link from a chat or a ticket opens logged in.
-    let sessions = SessionManagerLayer::new(store)
-        .with_name("restante_session")
-        .with_path(site::href("/"))
-        .with_secure(site::origin().starts_with("https:"))
-        .with_same_site(SameSite::Lax)
-        .with_expiry(Expiry::OnInactivity(SESSION.try_into()?));
-    let routes = pages::routes()
-        .merge(api::routes())
-        .route("/actions/{name}", post(visit::call_server_function))
-        .route("/assets/{version}/{name}", get(assets::serve))
-        .route("/healthz", get("ok"))
-        .route("/readyz", get(ready))
-        .fallback(pages::not_found)
-        .layer(CompressionLayer::new().quality(CompressionLevel::Precise(3)))
-        // After the compression, which must not touch a package's bytes or ranges.
-        .merge(download::routes())
+    let sessions = session::layer(&engines.borrow())?;
+    let routes = routes()
+        .into_router()
         .layer(middleware::from_fn_with_state(engines.clone(), guard::guard))
         .layer(sessions)
         .layer(DefaultBodyLimit::max(MAX_REQUEST))

@@ -2,6 +2,7 @@
 
 use std::{net::SocketAddr, sync::OnceLock};
 
+use restante_engine::accounts::links::Link;
 use url::Url;
 
 struct Site {
@@ -12,18 +13,23 @@ struct Site {
 
 static SITE: OnceLock<Site> = OnceLock::new();
 
-pub fn set(public_url: Option<Url>, listening: SocketAddr) {
+pub fn set(public_url: Option<Url>, listening: SocketAddr, has_tls: bool) {
+    let scheme = if has_tls { "https" } else { "http" };
     SITE.get_or_init(|| match public_url {
         Some(url) => Site { origin: url.origin().ascii_serialization(), base: url.path().trim_end_matches('/').into() },
         None if listening.ip().is_unspecified() => {
-            Site { origin: format!("http://localhost:{}", listening.port()), base: String::new() }
+            Site { origin: format!("{scheme}://localhost:{}", listening.port()), base: String::new() }
         }
-        None => Site { origin: format!("http://{listening}"), base: String::new() },
+        None => Site { origin: format!("{scheme}://{listening}"), base: String::new() },
     });
 }
 
 pub fn origin() -> &'static str {
     SITE.get().map_or("", |site| &site.origin)
+}
+
+pub fn is_secure() -> bool {
+    origin().starts_with("https:")
 }
 
 pub fn base() -> &'static str {
@@ -45,6 +51,10 @@ pub fn href_with<'a>(path: &str, query: impl IntoIterator<Item = (&'a str, &'a s
 
 pub fn url(path: &str) -> String {
     format!("{}{}", origin(), href(path))
+}
+
+pub fn account_link(link: &Link) -> String {
+    url(&format!("/setup/{}", link.secret.expose()))
 }
 
 /// The path and query of `target`, if that is a page of this site; and otherwise the front page.

@@ -6,14 +6,14 @@ use axum::{
     body::Body,
     extract::{FromRequestParts, Request},
     http::{HeaderValue, StatusCode, header, request::Parts},
-    response::{IntoResponse, Response},
+    response::{IntoResponse, Redirect, Response},
 };
 use futures::StreamExt;
 use leptos::prelude::*;
 use leptos_axum::ResponseOptions;
 use restante_engine::{Error, Result};
 use serde::{Deserialize, Serialize};
-use tower_sessions::Session;
+use tower_sessions::{Expiry, Session, cookie::time::Duration};
 
 use super::{
     failure::{Problem, explain},
@@ -23,6 +23,8 @@ use super::{
 use crate::ui::{Frame, Trouble, words};
 
 const FLASH: &str = "flash";
+/// Anyone can make the server keep a message, so that of someone who is not logged in is not kept for long.
+const STRANGERS_FLASH: Duration = Duration::minutes(1);
 
 /// What the last form did, shown once on the next page.
 #[derive(Clone, Serialize, Deserialize)]
@@ -31,20 +33,32 @@ pub struct Flash {
     pub text: String,
 }
 
+impl From<&Error> for Flash {
+    fn from(error: &Error) -> Self {
+        Self { is_error: true, text: words::sentence(&explain(error).1) }
+    }
+}
+
 /// Where a form leads when it has worked, and what to say there.
+#[derive(Default)]
 pub struct Done {
     to: Option<String>,
     saying: Option<String>,
+    cookie: Option<String>,
 }
 
 impl Done {
     /// Back to the page that the form was on.
     pub fn here() -> Self {
-        Self { to: None, saying: None }
+        Self::default()
     }
 
     pub fn at(href: String) -> Self {
-        Self { to: Some(href), saying: None }
+        Self { to: Some(href), ..Self::default() }
+    }
+
+    pub fn setting_cookie(self, cookie: impl ToString) -> Self {
+        Self { cookie: Some(cookie.to_string()), ..self }
     }
 
     pub fn saying(self, text: impl Into<String>) -> Self {
@@ -56,7 +70,7 @@ impl Done {
 pub struct Visit {
     caller: Caller,
     pub session: Session,
-    request: Parts,
+    pub request: Parts,
 }
 
 impl Deref for Visit {
@@ -85,8 +99,11 @@ impl Visit {
         content: impl FnOnce() -> AnyView + Send + 'static,
     ) -> Result<Response> {
         // An island that is refreshing its page must not use up a message meant for a person.
-        let is_refresh = self.request.headers.get("sec-fetch-dest").is_some_and(|destination| destination == "empty");
-        let flash = if is_refresh { None } else { self.session.remove(FLASH).await.ok().flatten() };
+        let flash = if guard::is_refresh(&self.request.headers) {
+            None
+        } else {
+            self.session.remove(FLASH).await.ok().flatten()
+        };
         let (title, actor, path) = (title.into(), self.actor.clone(), self.request.uri.path().to_owned());
         let page = move || {
             provide_context(actor);
@@ -108,6 +125,17 @@ impl Visit {
             |page, rest, _| Box::pin(async move { page.to_html_stream_in_order().chain(rest()).boxed() as _ }),
         );
         Ok(rendered.await)
+    }
+
+    /// Answers a form whose success is a page of its own. A failure leads back to the form, with its message.
+    pub async fn or_go_back(&self, back: &str, page: impl Future<Output = Result<Response>>) -> Result<Response> {
+        match page.await {
+            Err(error) if !matches!(error, Error::Forbidden(_)) => {
+                self.session.insert(FLASH, Flash::from(&error)).await.map_err(std::io::Error::other)?;
+                Ok(Redirect::to(&site::href(back)).into_response())
+            }
+            other => other,
+        }
     }
 
     /// The response, or a page that says why there is none.
@@ -133,15 +161,23 @@ pub async fn answer<F: Future<Output = Result<Done>>>(action: impl FnOnce(Visit)
         return Err(ServerFnError::new("the request has ended"));
     };
     let (to, flash) = match action(visit.clone()).await {
-        Ok(Done { to, saying }) => (to, saying.map(|text| Flash { is_error: false, text })),
+        Ok(Done { to, saying, cookie }) => {
+            if let Some(cookie) = cookie {
+                response.append_header(header::SET_COOKIE, cookie.try_into()?);
+            }
+            (to, saying.map(|text| Flash { is_error: false, text }))
+        }
         Err(Error::Forbidden(_)) => {
             response.set_status(StatusCode::FORBIDDEN);
             return Ok(());
         }
-        Err(error) => (None, Some(Flash { is_error: true, text: words::sentence(&explain(&error).1) })),
+        Err(error) => (None, Some(Flash::from(&error))),
     };
     if let Some(flash) = flash {
         visit.session.insert(FLASH, flash).await?;
+        if visit.session.get_value(guard::LOGIN).await?.is_none() {
+            visit.session.set_expiry(Some(Expiry::OnInactivity(STRANGERS_FLASH)));
+        }
     }
     let referer = visit.request.headers.get(header::REFERER).and_then(|referer| referer.to_str().ok());
     response

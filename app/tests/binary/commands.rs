@@ -1,6 +1,9 @@
 use serde_json::json;
 
-use crate::site::{Site, until};
+use crate::{
+    services::until,
+    site::{Site, said},
+};
 
 #[tokio::test]
 async fn the_private_postgres_is_shared_has_no_port_and_stops_with_its_last_user() {
@@ -31,7 +34,7 @@ async fn import_takes_ndjson_or_an_array_and_nothing_from_a_file_with_a_bad_line
     let import = async |text: String| {
         std::fs::write(site.dir.path().join("entries"), text).unwrap();
         let output = site.run("import entries").await;
-        (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+        (output.status.success(), said(&output))
     };
     assert_eq!(
         import(format!("\u{FEFF}{}", format!("{line}\r\n\r\n").repeat(12_000))).await,
@@ -64,7 +67,7 @@ async fn check_fails_on_a_database_that_refuses_and_does_not_print_its_password(
     wrong.set_password(Some("hush")).unwrap();
     site.configure(&format!("databases.shop.url = '{wrong}'"));
     let output = site.run("check").await;
-    let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    let said = said(&output);
     assert!(
         !output.status.success()
             && said.contains("FAILED   database shop: password authentication failed")

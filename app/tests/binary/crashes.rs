@@ -11,7 +11,8 @@ use serde_json::json;
 
 use crate::{
     downloads::{ROWS, call_s3, new_bucket, s3},
-    site::{SECRET, Site, until},
+    services::{SECRET, until},
+    site::Site,
 };
 
 /// How often each entry was received, and the paths that deliveries came to.

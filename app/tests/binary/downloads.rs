@@ -3,7 +3,10 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use tokio::process::Command;
 
-use crate::site::{Site, header, service, until};
+use crate::{
+    services::{service, until},
+    site::{Site, header},
+};
 
 pub const ROWS: &str = "databases.own.url = '${DATABASE_URL}'
     recipes.rows = { title = 'Rows', database = 'own', tables.rows = 'select md5(n::text) from generate_series(1, 150000) n' }";

@@ -5,4 +5,10 @@ mod api;
 mod commands;
 mod crashes;
 mod downloads;
+mod logins;
+mod neighbours;
+mod privilege;
+#[path = "../../../tests/engine/services.rs"]
+mod services;
 mod site;
+mod transit;

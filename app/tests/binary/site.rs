@@ -3,35 +3,23 @@
 use std::{
     os::unix::fs::PermissionsExt,
     process::{Output, Stdio},
-    time::Duration,
 };
 
 use reqwest::{Client, Method, RequestBuilder, Response};
 use serde_json::{Value, json};
-use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool};
+use sqlx::PgPool;
 use tempfile::TempDir;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
     process::{Child, ChildStdout, Command},
 };
 
-pub const SECRET: &str = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw";
+use crate::services::{new_database, until};
+
 pub const PASSWORD: &str = "a long password";
 
-pub fn service(name: &str) -> String {
-    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run the tests with `make test`"))
-}
-
-/// Waits for something that another process is doing.
-pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
-    let wait = async {
-        while !holds().await {
-            tokio::time::sleep(Duration::from_millis(25)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(300), wait)
-        .await
-        .unwrap_or_else(|_| panic!("gave up waiting until {what}"));
+pub fn said(output: &Output) -> String {
+    String::from_utf8([&output.stdout[..], &output.stderr].concat()).unwrap()
 }
 
 pub struct Site {
@@ -51,11 +39,11 @@ impl Site {
 
     /// In `config`, `${DATABASE_URL}` is this site's own database.
     pub async fn new(config: &str) -> Self {
-        let (server, name) = (service("TEST_DATABASE_URL"), format!("test_{:016x}", rand::random::<u64>()));
-        let mut connection = PgConnection::connect(&server).await.unwrap();
-        sqlx::raw_sql(AssertSqlSafe(format!("create database {name}"))).execute(&mut connection).await.unwrap();
-        let mut site =
-            Self { database_url: format!("{}/{name}", server.rsplit_once('/').unwrap().0), ..Self::private() };
+        Self::on(new_database().await, config).await
+    }
+
+    pub async fn on(database_url: String, config: &str) -> Self {
+        let mut site = Self { database_url, ..Self::private() };
         site.configure(config);
         site.token = site.ok("token create test --role admin").await.trim().into();
         site
@@ -191,15 +179,20 @@ impl Server {
         post.header("accept", "text/html").body(fields.to_owned())
     }
 
+    pub fn try_log_in(&self, name: &str, password: &str) -> RequestBuilder {
+        self.form("/actions/log_in", &format!("name={name}&password={}", password.replace(' ', "+")))
+    }
+
     /// Returns the session's cookie.
     pub async fn log_in(&self, name: &str) -> String {
-        let response = self
-            .form("/actions/log_in", &format!("name={name}&password={}", PASSWORD.replace(' ', "+")))
-            .send()
-            .await
-            .unwrap();
-        header(&response, "set-cookie").split(';').next().unwrap().into()
+        cookie(&self.try_log_in(name, PASSWORD).send().await.unwrap(), "restante_session")
     }
+}
+
+/// A cookie that the response sets, as a request would send it back.
+pub fn cookie(response: &Response, name: &str) -> String {
+    let mut cookies = response.headers().get_all("set-cookie").iter().map(|cookie| cookie.to_str().unwrap());
+    cookies.find(|cookie| cookie.starts_with(name)).unwrap().split(';').next().unwrap().into()
 }
 
 pub fn header<'a>(response: &'a Response, name: &str) -> &'a str {
