@@ -32,15 +32,15 @@ def main() -> int:
     # Under root, PostgreSQL runs as another user, who must be able to enter.
     directory.chmod(0o711)
     print(f"Soaking with --seed {options.seed} --faults {options.faults} in {directory}", flush=True)
-    has_passed = False
+    is_checked = False
     try:
         with rig.assemble(binary, directory, record, options.seed) as assembled:
             run.soak(assembled, options.seed, options.faults)
             checks.check(assembled)
-        has_passed = not record.breaches
-        summary.show(record)
+        is_checked = True
     finally:
-        if has_passed:
+        summary.show(record, is_checked)
+        if has_passed := is_checked and not record.breaches:
             shutil.rmtree(directory)
         else:
             print(f"The logs and the data are kept in {directory}", file=sys.stderr)

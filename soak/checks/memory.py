@@ -6,7 +6,8 @@ from ..record import Record
 from ..rig import ELDER
 
 CEILING_MIB = 512
-GROWTH_MIB = 24
+# Without a leak, the floor wanders by some 20 MiB with this server's share of the work.
+GROWTH_MIB = 32
 GROWTH_DESCRIPTORS = 16
 
 # About three minutes' worth. In a shorter run, pools and caches are still filling.

@@ -60,6 +60,8 @@ def assemble(binary: Path, directory: Path, record: Record, seed: int) -> Iterat
                 "PATH": os.environ["PATH"],
                 "RESTANTE_LOG": "warn,restante=debug",
                 "RUST_BACKTRACE": "1",
+                # Freed memory that the allocator keeps for later would look like a leak, or hide one.
+                "MIMALLOC_PURGE_DELAY": "0",
                 "DATABASE_URL": postgres.url(proxy.port),
                 "S3_ENDPOINT": f"http://{HOST}:{store_proxy.port}",
                 "S3_SECRET": store_secret,

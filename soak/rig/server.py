@@ -15,14 +15,18 @@ CONFIG = Path(__file__).with_name("restante.toml")
 class Server:
     def __init__(self, name: str, binary: Path, directory: Path, environment: dict[str, str], record: Record) -> None:
         self.name, self.log = name, directory / f"{name}.log"
-        # None while it is not listening.
-        self.port: int | None = None
         self.is_frozen = False
         self._command = [str(binary), "--config", str(CONFIG), "--data-dir", str(directory / name)]
         self._environment, self._record = environment, record
         self._process: subprocess.Popen[bytes] | None = None
+        self._port: int | None = None
         self._log_start = 0
         self._is_retired = False
+
+    @property
+    def port(self) -> int | None:
+        """None while it is not listening, since the port may then be another program's."""
+        return self._port if self._process and self._process.poll() is None else None
 
     @property
     def pid(self) -> int | None:
@@ -64,7 +68,7 @@ class Server:
             self._process.send_signal(number)
 
     def _end(self, number: signal.Signals, expected: int) -> None:
-        self.port = None
+        self._port = None
         self._signal(number)
         if self._process and (status := self._process.wait(PATIENCE)) != expected:
             self._record.breach("no crash", f"{self.name} ended with {status}, not {expected}, around {number.name}")
@@ -80,9 +84,9 @@ class Server:
     def _is_listening(self) -> bool:
         status = self._process.poll() if self._process else None
         if found := re.search(rb"Restante is at http://[\d.]+:(\d+)\D", self.log.read_bytes()[self._log_start :]):
-            self.port = int(found[1])
+            self._port = int(found[1])
         elif status is not None:
             if status != 1:
                 self._record.breach("no crash", f"{self.name} ended with {status} while starting")
             self._spawn()
-        return self.port is not None
+        return self._port is not None
