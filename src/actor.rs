@@ -13,12 +13,13 @@ word_enum!(Role {
     Auditor = "auditor",
     Admin = "admin",
     Producer = "producer",
+    Monitor = "monitor",
 });
 
 impl Role {
     /// If not, only a token can have it.
     pub fn is_for_people(self) -> bool {
-        self != Self::Producer
+        !matches!(self, Self::Producer | Self::Monitor)
     }
 }
 
@@ -30,6 +31,7 @@ pub enum Permission {
     Report,
     UseExports,
     Audit,
+    Monitor,
     Administer,
 }
 
@@ -47,6 +49,7 @@ impl Permission {
             Self::Report => (&[Role::Producer], "Reporting and claiming entries"),
             Self::UseExports => (&[Role::Staff, Role::Operator, Role::Auditor], "Using exports"),
             Self::Audit => (&[Role::Auditor], "Reading the audit trail"),
+            Self::Monitor => (&[Role::Monitor, Role::Viewer, Role::Operator], "Reading metrics and alerts"),
             Self::Administer => (&[], "Administration"),
         }
     }

@@ -5,13 +5,14 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 use crate::{
     Error, Result,
     actor::Actor,
+    alerts::Alerts,
     config::Config,
-    db::Db,
-    destinations::Destination,
+    db::{Db, Replica},
+    destinations::{Destination, TestResult},
     entries::Intake,
     error::describe_sql,
-    exports::{Exports, Recipe},
-    retry::{self, TestResult},
+    exports::Exports,
+    retry,
     storage::Directory,
     text,
 };
@@ -21,6 +22,8 @@ pub struct Engine {
     pub config: Config,
     pub intake: Intake,
     pub exports: Exports,
+    pub alerts: Alerts,
+    pub replica: Option<Replica>,
     /// By folded source name.
     destinations: BTreeMap<String, Arc<dyn Destination>>,
 }
@@ -32,7 +35,7 @@ pub struct Finding {
 }
 
 impl Engine {
-    /// Connects to nothing new: databases, stores and destinations are reached when they are first used.
+    /// Connects to nothing new but the replica: databases, stores and destinations are reached when they are first used.
     pub async fn new(db: Db, config: Config, data_dir: &Path) -> Result<Self> {
         let within = |table: &str, name: &str, error: Error| Error::Invalid(format!("[{table}.{name}]: {error}"));
         let (mut databases, mut stores, mut destinations) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
@@ -54,13 +57,18 @@ impl Engine {
         let exports = Exports {
             db: db.clone(),
             settings: config.exports.clone(),
-            recipes: config.recipes.clone().into_iter().chain(Recipe::built_in()).collect(),
+            recipes: config.all_recipes(),
+            schedules: config.schedules.clone(),
             databases,
             stores,
             default_store: Arc::new(Directory::new(data_dir.join("packages"))),
             spool: data_dir.join("spool"),
         };
-        Ok(Self { intake: Intake::new(db.clone()), db, config, exports, destinations })
+        let alerts =
+            Alerts::new(db.clone(), &config.alerts, &config.notifiers, config.public_url.as_ref(), &config.base)?;
+        let replica = config.replica.as_ref().map(|settings| Replica::watch(&db, settings)).transpose();
+        let replica = replica.map_err(|error| Error::Invalid(format!("[replica]: {error}")))?;
+        Ok(Self { intake: Intake::new(db.clone()), db, config, exports, alerts, replica, destinations })
     }
 
     /// The destination that this process sends the source's entries to.
@@ -92,6 +100,12 @@ impl Engine {
         }
         for (name, destination) in &self.destinations {
             found(format!("destination of {name}"), destination.check().await);
+        }
+        for (name, outcome) in self.alerts.check_notifiers().await {
+            found(format!("notifier {name}"), outcome);
+        }
+        if let Some(replica) = &self.replica {
+            found("the replica".into(), replica.check().await);
         }
         for (name, recipe) in &self.config.recipes {
             findings.push(Finding { what: format!("recipe {name}"), outcome: self.exports.check_recipe(recipe).await });

@@ -15,6 +15,7 @@ pub mod storage;
 
 pub mod audit;
 pub mod destinations;
+pub mod duties;
 
 pub mod accounts;
 pub mod sources;
@@ -26,8 +27,14 @@ pub mod retry;
 pub mod exports;
 pub mod operations;
 
+pub mod alerts;
+
 pub mod config;
 mod engine;
+
+pub mod health;
+pub mod metrics;
+mod reading;
 pub mod scheduler;
 
 pub use ca_file::CaFile;

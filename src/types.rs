@@ -111,6 +111,11 @@ impl Span {
         Self(Duration::from_secs(seconds))
     }
 
+    /// To the millisecond, because PostgreSQL refuses an interval with nanoseconds.
+    pub(crate) fn whole(self) -> Duration {
+        Duration::from_millis(self.0.as_millis() as u64)
+    }
+
     pub const fn days(days: u64) -> Self {
         Self::seconds(days * 86_400)
     }

@@ -12,7 +12,6 @@ mod web;
 use std::process::ExitCode;
 
 use clap::Parser;
-use tracing_subscriber::EnvFilter;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -21,11 +20,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const BLOCKING_THREADS: usize = 16;
 
 fn main() -> ExitCode {
-    let filter = EnvFilter::try_from_env("RESTANTE_LOG").unwrap_or_else(|_| "warn,restante=info".into());
-    // The driver would log what it cannot read of a database's URL or of `.pgpass`, which may be a password.
-    let filter = filter.add_directive("sqlx_postgres::options=off".parse().unwrap_or_default());
-    let is_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
-    tracing_subscriber::fmt().with_env_filter(filter).with_ansi(is_terminal).with_writer(std::io::stderr).init();
     let runtime =
         tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(BLOCKING_THREADS).build();
     match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(cli::Cli::parse().run())) {

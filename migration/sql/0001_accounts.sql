@@ -15,6 +15,8 @@ create table restante.account (
     expires_at   timestamptz,
     -- When it last lost a role. Download links that it made before then no longer work.
     demoted_at   timestamptz,
+    -- Whatever it changed was committed before this, so a replica that has replayed so far may serve it.
+    wrote_until  timestamptz,
     disabled_at  timestamptz
 );
 create unique index account_name on restante.account (kind, folded_name) where disabled_at is null;
@@ -83,5 +85,11 @@ create trigger audit_is_a_record before update or delete or truncate on restante
 create table restante.duty (
     name         text primary key,
     succeeded_at timestamptz,
-    error        text
+    error        text,
+    -- With no success by then, it has stalled.
+    expected_by  timestamptz not null
 );
+
+-- Written on the primary and read on a replica, to learn how far that has replayed.
+create table restante.heartbeat (at timestamptz not null);
+insert into restante.heartbeat values ('epoch');

@@ -65,6 +65,19 @@ create table restante.activity_folded (
     primary key (seconds, at, cause_id)
 ) with (fillfactor = 70);
 
+-- Kept for ever, by source, so that totals never fall when entries and causes are removed.
+create table restante.activity_by_day (
+    source_id     bigint not null,
+    day           date not null,
+    failed        bigint not null,
+    recovered     bigint not null,
+    attempts      bigint not null,
+    delivered     bigint not null,
+    first_retries bigint not null,
+    waited_ms     bigint not null,
+    primary key (source_id, day)
+) with (fillfactor = 70);
+
 create view restante.activity as
 select * from restante.activity_folded
 union all

@@ -10,6 +10,10 @@ create table restante.export (
     subject      text not null,
     -- Equal requests have equal hashes.
     request_hash text not null,
+    -- The schedule that asked for it, with that schedule's own store and lifetime, if it has them.
+    schedule     text,
+    store        text,
+    ttl_ms       bigint,
     requested_at timestamptz not null default now(),
 
     tries        integer not null default 0,
@@ -34,7 +38,7 @@ create table restante.export (
 
     -- Why it failed, or why its deletion is overdue.
     error        text,
-    -- Why it was deleted early.
+    -- Who cancelled it, or deleted it early.
     end_reason   text,
     ended_at     timestamptz,
     check (state not in ('READY', 'EXPIRED')
@@ -44,6 +48,8 @@ create table restante.export (
 create unique index export_in_flight on restante.export (request_hash) where state in ('PENDING', 'RUNNING');
 create index on restante.export (expires_at) where state = 'READY';
 create index on restante.export (state, id);
+create index on restante.export (ready_at);
+create index on restante.export (ended_at) where state = 'FAILED';
 
 create function restante.export_moves_forward() returns trigger language plpgsql as $$
 declare
@@ -118,3 +124,16 @@ create table restante.export_download (
 create index on restante.export_download (export_id);
 create trigger download_is_a_record before delete or truncate on restante.export_download
     for each statement execute function restante.refuse();
+
+-- A run covers the entries after `covered_id`, or the time from `covered_until`, up to its own `run_` bounds.
+-- Those become the covered ones when its export is READY.
+create table restante.export_schedule (
+    name          text primary key,
+    cron          text not null,
+    next_at       timestamptz not null,
+    covered_id    bigint not null default 0,
+    covered_until timestamptz not null default 'epoch',
+    export_id     bigint references restante.export,
+    run_id        bigint,
+    run_until     timestamptz
+);

@@ -23,6 +23,8 @@ impl MigratorTrait for Migrator {
             "0005_inbox",
             "0006_operations",
             "0007_exports",
+            "0008_alerts",
+            "0009_reports",
         ]
     }
 

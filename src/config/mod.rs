@@ -16,9 +16,10 @@ use crate::{
     Error, Result,
     accounts::logins::SessionSettings,
     actor::Permission,
-    db::DatabaseSettings,
+    alerts::{self, NotifierSettings, RuleSettings},
+    db::{DatabaseSettings, ReplicaSettings},
     entries::retention::Retention,
-    exports::{ExportSettings, Recipe},
+    exports::{ExportSettings, Recipe, Schedule},
     sources::SourceSettings,
     storage::StoreSettings,
     text,
@@ -31,12 +32,16 @@ pub struct Config {
     pub public_url: Option<Url>,
     pub server: ServerSettings,
     pub sessions: SessionSettings,
+    pub replica: Option<ReplicaSettings>,
     pub retention: Retention,
     pub sources: BTreeMap<String, SourceSettings>,
     pub databases: BTreeMap<String, DatabaseSettings>,
     pub stores: BTreeMap<String, StoreSettings>,
     pub exports: ExportSettings,
     pub recipes: BTreeMap<String, Recipe>,
+    pub schedules: BTreeMap<String, Schedule>,
+    pub alerts: BTreeMap<String, RuleSettings>,
+    pub notifiers: BTreeMap<String, NotifierSettings>,
     /// The file's directory, from which relative paths are taken.
     #[serde(skip)]
     pub base: PathBuf,
@@ -96,7 +101,19 @@ impl Config {
                 file_names(&names).map_err(|error| format!("{place}: {error}"))?;
             }
         }
-        Ok(())
+
+        let recipes = self.all_recipes();
+        for (name, schedule) in &self.schedules {
+            let place = format!("[schedules.{name}]");
+            file_names(&[name]).map_err(|error| format!("{place}: {error}"))?;
+            schedule.validate(&recipes).map_err(|error| format!("{place}: {error}"))?;
+            schedule.store.iter().try_for_each(|name| store(name, &place))?;
+        }
+        alerts::rules(&self.alerts, &self.notifiers).map(drop).map_err(|error| error.to_string())
+    }
+
+    pub(crate) fn all_recipes(&self) -> BTreeMap<String, Recipe> {
+        self.recipes.clone().into_iter().chain(Recipe::built_in()).collect()
     }
 }
 

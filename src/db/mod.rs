@@ -2,12 +2,14 @@
 
 mod migrate;
 mod private;
+mod replica;
 mod signals;
 mod tx;
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 pub use private::{PrivateServer, is_root};
+pub use replica::{Replica, ReplicaSettings, ReplicaState};
 use sea_orm::DatabaseConnection;
 use serde::Deserialize;
 pub use signals::Topic;
@@ -31,6 +33,7 @@ pub(crate) enum Lock {
     Indexes = -3,
     Accounts = -4,
     Guesses = -5,
+    Alerts = -6,
 }
 
 #[derive(Clone)]
@@ -57,18 +60,24 @@ impl Db {
                 version / 10_000
             )));
         }
+        Ok(Self::lazy(options, Duration::from_secs(10)))
+    }
+
+    fn lazy(options: PgConnectOptions, patience: Duration) -> Self {
         let pool = PgPoolOptions::new()
             .max_connections(16)
-            .acquire_timeout(Duration::from_secs(10))
+            .acquire_timeout(patience)
             .idle_timeout(Duration::from_secs(120))
-            // Tables here swing between empty and huge, so a cached plan is soon a bad one.
+            // Tables here swing between empty and huge, so a cached plan is soon a bad one. And a process that
+            // freezes in a transaction must not keep its locks from the others for long.
             .after_connect(|connection, _| {
                 let settings =
-                    "set plan_cache_mode = force_custom_plan; set jit = off; set client_min_messages = warning";
+                    "set plan_cache_mode = force_custom_plan; set jit = off; set client_min_messages = warning;
+                                set idle_in_transaction_session_timeout = '30s'";
                 Box::pin(async move { sqlx::raw_sql(settings).execute(connection).await.map(drop) })
             })
             .connect_lazy_with(options);
-        Ok(Self { orm: pool.clone().into(), pool, signals: Arc::default() })
+        Self { orm: pool.clone().into(), pool, signals: Arc::default() }
     }
 
     pub fn pool(&self) -> &PgPool {

@@ -16,7 +16,7 @@ use crate::Result;
 
 const CHANNEL: &str = "restante";
 
-word_enum!(Topic { Deliveries = "deliveries", Operations = "operations", Exports = "exports" });
+word_enum!(Topic { Deliveries = "deliveries", Operations = "operations", Exports = "exports", Notifications = "notifications" });
 
 #[derive(Default)]
 pub(super) struct Signals {

@@ -3,6 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use hmac::{Hmac, KeyInit, Mac};
 use reqwest::{
@@ -70,31 +71,58 @@ fn signature(key: Hmac<Sha256>, id: &str, timestamp: i64, body: &[u8]) -> String
     format!("v1,{}", BASE64_STANDARD.encode(mac.into_bytes()))
 }
 
-pub(super) struct Webhook {
+pub(crate) struct Webhook {
     client: Client,
     url: Url,
-    key: Hmac<Sha256>,
+    key: Option<Hmac<Sha256>>,
     timeout: Span,
 }
 
 impl Webhook {
     pub fn new(settings: &HttpSettings, base: &Path) -> Result<Self> {
-        if !matches!(settings.url.scheme(), "http" | "https") {
+        let unsigned = Self::unsigned(&settings.url, settings.timeout, settings.ca_file.as_ref(), base)?;
+        Ok(Self { key: Some(signing_key(&settings.secret)?), ..unsigned })
+    }
+
+    pub fn unsigned(url: &Url, timeout: Span, ca_file: Option<&CaFile>, base: &Path) -> Result<Self> {
+        if !matches!(url.scheme(), "http" | "https") {
             return Err(Error::Invalid("the url must begin with http:// or https://".into()));
         }
-        let authorities = settings.ca_file.as_ref().map(|file| file.read(base)).transpose()?.unwrap_or_default();
+        let authorities = ca_file.map(|file| file.read(base)).transpose()?.unwrap_or_default();
         let client = Client::builder()
             .tls_certs_merge(reqwest::Certificate::from_pem_bundle(authorities.as_bytes()).unwrap_or_default())
             .user_agent(concat!("restante/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT.min(settings.timeout.0 / 2))
-            .timeout(settings.timeout.0)
+            .connect_timeout(CONNECT_TIMEOUT.min(timeout.0 / 2))
+            .timeout(timeout.0)
             .build()
             .map_err(|error| Error::Unavailable(root_cause(&error)))?;
-        Ok(Self { client, url: settings.url.clone(), key: signing_key(&settings.secret)?, timeout: settings.timeout })
+        Ok(Self { client, url: url.clone(), key: None, timeout })
     }
 
-    fn headers(&self, message: &Message) -> HeaderMap {
+    /// `id` is the same at every try, so that the receiver can tell a repeat.
+    pub async fn post(&self, id: &str, mut headers: HeaderMap, body: Bytes) -> Outcome {
+        if let Some(key) = &self.key {
+            let timestamp = Utc::now().timestamp();
+            let signature = signature(key.clone(), id, timestamp, &body);
+            headers.extend(HeaderValue::try_from(id).map(|id| (HeaderName::from_static("webhook-id"), id)));
+            headers.insert("webhook-timestamp", timestamp.into());
+            headers.extend(
+                HeaderValue::try_from(signature).map(|value| (HeaderName::from_static("webhook-signature"), value)),
+            );
+        }
+        headers.insert(reqwest::header::CONTENT_LENGTH, body.len().into());
+        match self.client.post(self.url.clone()).headers(headers).body(body).send().await {
+            Ok(response) => judge(response).await,
+            Err(error) if error.is_connect() => Outcome::new(Verdict::Unreachable, &root_cause(&error)),
+            Err(error) if error.is_timeout() => {
+                Outcome::new(Verdict::Failed, &format!("no answer within {}", self.timeout))
+            }
+            Err(error) => Outcome::new(Verdict::Failed, &root_cause(&error)),
+        }
+    }
+
+    fn headers(message: &Message) -> HeaderMap {
         let mut headers = HeaderMap::new();
         for header in message.headers.iter().filter(|header| !header.is_credential()) {
             let value = header.bytes().and_then(|bytes| HeaderValue::from_bytes(&bytes).ok());
@@ -108,13 +136,8 @@ impl Webhook {
                 headers.append(name, value);
             }
         }
-        let (id, timestamp) = (format!("entry_{}", message.entry), Utc::now().timestamp());
-        let signature = signature(self.key.clone(), &id, timestamp, message.body.as_deref().unwrap_or_default());
         let ours = [
             (CONTENT_TYPE.as_str(), message.content_type.clone()),
-            ("webhook-id", Some(id)),
-            ("webhook-timestamp", Some(timestamp.to_string())),
-            ("webhook-signature", Some(signature)),
             ("restante-entry", Some(message.entry.to_string())),
             ("restante-attempt", Some(message.attempt.to_string())),
             ("restante-event-type", message.event_type.clone().filter(|name| name.len() <= 256)),
@@ -132,17 +155,8 @@ impl Webhook {
 #[async_trait::async_trait]
 impl Destination for Webhook {
     async fn send(&self, message: &Message) -> Outcome {
-        let body = message.body.clone().unwrap_or_default();
-        let mut headers = self.headers(message);
-        headers.insert(reqwest::header::CONTENT_LENGTH, body.len().into());
-        match self.client.post(self.url.clone()).headers(headers).body(body).send().await {
-            Ok(response) => judge(response).await,
-            Err(error) if error.is_connect() => Outcome::new(Verdict::Unreachable, &root_cause(&error)),
-            Err(error) if error.is_timeout() => {
-                Outcome::new(Verdict::Failed, &format!("no answer within {}", self.timeout))
-            }
-            Err(error) => Outcome::new(Verdict::Failed, &root_cause(&error)),
-        }
+        self.post(&format!("entry_{}", message.entry), Self::headers(message), message.body.clone().unwrap_or_default())
+            .await
     }
 
     fn takes_tests(&self) -> bool {

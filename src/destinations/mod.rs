@@ -8,6 +8,7 @@ use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 pub use headers::Header;
+pub(crate) use http::Webhook;
 pub use http::{HttpSettings, sign};
 use serde::Deserialize;
 pub use sql::SqlSettings;
@@ -54,6 +55,19 @@ impl Outcome {
     pub fn new(verdict: Verdict, reply: &str) -> Self {
         let reply = crate::text::storable(crate::text::start(reply.trim(), REPLY_BYTES).into());
         Self { verdict, reply, retry_after: None }
+    }
+}
+
+/// What came of sending a made-up event.
+#[derive(Clone, Debug, serde::Serialize, utoipa::ToSchema)]
+pub struct TestResult {
+    pub delivered: bool,
+    pub reply: String,
+}
+
+impl From<Outcome> for TestResult {
+    fn from(outcome: Outcome) -> Self {
+        Self { delivered: outcome.verdict == Verdict::Delivered, reply: outcome.reply }
     }
 }
 
@@ -106,6 +120,6 @@ impl DestinationSettings {
     }
 }
 
-fn default_timeout() -> crate::Span {
+pub(crate) fn default_timeout() -> crate::Span {
     crate::Span::seconds(30)
 }

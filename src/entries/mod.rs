@@ -5,6 +5,7 @@ pub mod causes;
 pub mod completion;
 mod copy;
 pub mod detail;
+pub(crate) mod figures;
 pub mod inbox;
 mod intake;
 pub mod json;
@@ -22,6 +23,7 @@ pub mod search;
 pub(crate) mod store;
 pub mod survey;
 pub mod traits;
+pub(crate) mod watermark;
 
 pub use intake::Intake;
 pub use read::{each_report, read_request};

@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
+use sqlx::AssertSqlSafe;
 
+pub use super::figures::Period;
 use super::{
-    CauseId, EntryId, Status,
+    CauseId, Status,
     causes::{self, Cause},
+    figures::{self, Oldest, Rates, SUMS, Window},
     rollups::Happenings,
     survey,
 };
@@ -18,20 +21,6 @@ use crate::{
 };
 
 const MOST_CAUSES: usize = 30;
-
-word_enum!(Period { TwoHours = "2h", Day = "24h", Week = "7d", Month = "30d" });
-
-impl Period {
-    /// The width of the buckets to read, the width of a bar, and the number of bars.
-    fn layout(self) -> (i32, i64, usize) {
-        match self {
-            Self::TwoHours => (60, 60, 120),
-            Self::Day => (900, 900, 96),
-            Self::Week => (7200, 7200, 84),
-            Self::Month => (7200, 21_600, 120),
-        }
-    }
-}
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Trend {
@@ -50,19 +39,12 @@ pub struct Overview {
     pub oldest_unresolved: Option<Oldest>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub next_retry_at: Option<Time>,
+    pub rates: Rates,
     pub trend: Trend,
     /// Those with the most unresolved entries.
     pub causes: Vec<CauseTrend>,
     /// How many causes have unresolved entries.
     pub open_causes: usize,
-}
-
-#[derive(Clone, Debug, Serialize, sqlx::FromRow, utoipa::ToSchema)]
-pub struct Oldest {
-    pub id: EntryId,
-    pub source: String,
-    #[schema(value_type = String, format = DateTime)]
-    pub failed_at: Time,
 }
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
@@ -86,12 +68,6 @@ pub async fn overview(db: &Db, actor: &Actor, period: Period) -> Result<Overview
 
     let ids: Vec<_> = causes.iter().map(|cause| cause.id).collect();
     let (trend, mut by_cause) = trends(db, period, None, &ids).await?;
-    let oldest = sqlx::query_as(
-        "select e.id, s.name as source, e.failed_at from restante.source s, lateral (
-             select * from restante.entry where source_id = s.id and status in ('waiting', 'retrying', 'resent', 'dead')
-             order by failed_at limit 1) e
-         order by e.failed_at limit 1",
-    );
     let next = sqlx::query_scalar(
         "select min(due_at) from restante.source s,
              lateral (select due_at from restante.schedule where source_id = s.id and due_at is not null order by 1 limit 1) next
@@ -99,8 +75,9 @@ pub async fn overview(db: &Db, actor: &Actor, period: Period) -> Result<Overview
     );
     Ok(Overview {
         statuses,
-        oldest_unresolved: oldest.fetch_optional(db.pool()).await?,
+        oldest_unresolved: figures::oldest(db).await?.into_iter().next(),
         next_retry_at: next.fetch_one(db.pool()).await?,
+        rates: Rates::of(trend.total, trend.start),
         trend,
         causes: causes
             .into_iter()
@@ -129,15 +106,11 @@ async fn trends(
         #[sqlx(flatten)]
         happenings: Happenings,
     }
-    let (seconds, bar_seconds, bars) = period.layout();
-    let now = chrono::Utc::now().timestamp();
-    let start = Time::from_timestamp(now - now % bar_seconds - (bars as i64 - 1) * bar_seconds, 0).unwrap_or_default();
-    let buckets = sqlx::query_as::<_, Bucket>(
-        "select at, case when cause_id = any($4) then cause_id end as cause, sum(failed)::bigint as failed,
-                sum(recovered)::bigint as recovered, sum(attempts)::bigint as attempts, sum(delivered)::bigint as delivered,
-                sum(first_retries)::bigint as first_retries, sum(waited_ms)::bigint as waited_ms
-         from restante.activity where seconds = $1 and at >= $2 and ($3::bigint is null or cause_id = $3) group by 1, 2",
-    );
+    let (Window { bucket_seconds: seconds, start }, (bar_seconds, bars)) = (period.window(), period.bars());
+    let buckets = sqlx::query_as::<_, Bucket>(AssertSqlSafe(format!(
+        "select at, case when cause_id = any($4) then cause_id end as cause, {SUMS}
+         from restante.activity where seconds = $1 and at >= $2 and ($3::bigint is null or cause_id = $3) group by 1, 2"
+    )));
     let mut trend =
         Trend { start, bar_seconds, failed: vec![0; bars], recovered: vec![0; bars], total: Happenings::default() };
     let mut by_cause: HashMap<_, _> = apart.iter().map(|cause| (*cause, vec![0; bars])).collect();

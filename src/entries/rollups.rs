@@ -90,6 +90,15 @@ pub async fn fold(db: &Db) -> Result<u64> {
              set failed = a.failed + excluded.failed, recovered = a.recovered + excluded.recovered,
                  attempts = a.attempts + excluded.attempts, delivered = a.delivered + excluded.delivered,
                  first_retries = a.first_retries + excluded.first_retries, waited_ms = a.waited_ms + excluded.waited_ms),
+         daily as (
+             insert into restante.activity_by_day as a
+             select source_id, (at at time zone 'UTC')::date, sum(failed), sum(recovered), sum(attempts), sum(delivered),
+                    sum(first_retries), sum(waited_ms)
+             from activity join restante.cause c on c.id = cause_id group by 1, 2
+             on conflict (source_id, day) do update
+             set failed = a.failed + excluded.failed, recovered = a.recovered + excluded.recovered,
+                 attempts = a.attempts + excluded.attempts, delivered = a.delivered + excluded.delivered,
+                 first_retries = a.first_retries + excluded.first_retries, waited_ms = a.waited_ms + excluded.waited_ms),
          seen as (
              update restante.cause c set first_seen = least(c.first_seen, first), last_seen = greatest(c.last_seen, last)
              from (select cause_id, min(at) as first, max(at) as last from activity where failed > 0 group by 1) recent

@@ -9,9 +9,10 @@ use super::{
     causes::{self, Cause},
     query::Query,
     scan::Scan,
+    search::Summary,
 };
 use crate::{
-    Result, Time,
+    Listing, Result, Time,
     actor::{Actor, Permission},
     db::Db,
     filter::{Field, Filter, Subject, Term, Value},
@@ -26,7 +27,7 @@ const ENOUGH: i64 = 250_000;
 const MOST_BARS: i64 = 96;
 const BAR_SECONDS: &[i64] = &[60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400, 604_800];
 
-pub(super) type Groups = BTreeMap<(CauseId, Status), i64>;
+pub(crate) type Groups = BTreeMap<(CauseId, Status), i64>;
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Survey {
@@ -48,6 +49,14 @@ pub struct Histogram {
     pub bars: Vec<i64>,
     /// If not, it shows the newest matches only.
     pub is_complete: bool,
+}
+
+/// The survey to show beside the first page of a list. If that holds every match, they are counted by id.
+pub async fn of_first_page(db: &Db, actor: &Actor, glance: Survey, page: &Listing<Summary>) -> Result<Survey> {
+    if glance.is_exact || page.next.is_some() {
+        return Ok(glance);
+    }
+    survey(db, actor, &Filter::ids(&page.items.iter().map(|entry| entry.id).collect::<Vec<_>>()), THOROUGH).await
 }
 
 pub async fn survey(db: &Db, actor: &Actor, filter: &Filter, budget: Duration) -> Result<Survey> {
@@ -83,7 +92,7 @@ pub async fn survey(db: &Db, actor: &Actor, filter: &Filter, budget: Duration) -
 }
 
 /// The matching entries by cause and status, and whether all were counted.
-pub(super) async fn groups(db: &Db, filter: &Filter) -> Result<(Groups, bool)> {
+pub(crate) async fn groups(db: &Db, filter: &Filter) -> Result<(Groups, bool)> {
     let query = Query::compile(db, filter).await?;
     if query.fits_tally {
         return Ok((tally(db, query).await?, true));

@@ -118,7 +118,11 @@ impl Exports {
     }
 
     async fn build(&self, job: &Job, key: &str) -> Result<()> {
-        let (id, lease, store) = (ExportId(job.export.id), job.export.lease, self.store());
+        let (id, lease) = (ExportId(job.export.id), job.export.lease);
+        let gone = |name| Error::Invalid(format!("the store `{name}` is no longer in the configuration"));
+        let store =
+            job.export.store.as_ref().map(|name| self.stores.get(name).ok_or_else(|| gone(name))).transpose()?;
+        let store = store.unwrap_or(self.store());
         let snapshot = job.cancel.run_until_cancelled(self.snapshot(job)).await.ok_or_else(stopped)??;
         let (taken_at, held_ms) = (snapshot.taken_at, snapshot.held_ms);
         let location = store.location().await?;
@@ -151,7 +155,9 @@ impl Exports {
         let ready = ready
             .bind(id)
             .bind(lease)
-            .bind(Duration::from_millis(self.settings.ttl.0.as_millis() as u64))
+            .bind(Duration::from_millis(
+                job.export.ttl_ms.map_or(self.settings.ttl.0.as_millis() as u64, i64::unsigned_abs),
+            ))
             .bind(key)
             .bind(&location);
         let ready = ready.bind(written.size).bind(&written.sha256).bind(Json(&written.contents)).bind(rows).bind(files);

@@ -11,7 +11,7 @@ impl Exports {
     /// Fails an export that is PENDING or RUNNING. Its worker notices within a second and clears up.
     pub async fn cancel(&self, actor: &Actor, id: ExportId) -> Result<Export> {
         let cancel =
-            "update restante.export set state = 'FAILED', error = $2, ended_at = now(), lease = null, phase = null
+            "update restante.export set state = 'FAILED', error = $2, end_reason = $2, ended_at = now(), lease = null, phase = null
                       where id = $1 and state in ('PENDING', 'RUNNING')";
         self.change(actor, id, "cancel", cancel, format!("cancelled by {}", actor.name), None).await?;
         self.get(actor, id).await

@@ -6,6 +6,7 @@ mod build;
 mod check;
 mod download;
 mod expire;
+pub mod figures;
 mod files;
 mod links;
 mod names;
@@ -15,6 +16,7 @@ mod recipe;
 mod record;
 mod request;
 mod row;
+mod schedule;
 mod snapshot;
 mod spreadsheet;
 mod tables;
@@ -27,6 +29,7 @@ pub use links::Link;
 pub use recipe::{Param, ParamCard, ParamType, Params, Recipe, RecipeCard};
 pub use record::{Content, Contents, Delivery, Download, Export, ExportQuery, Progress, Requester};
 pub use request::{Choice, ExportRequest};
+pub use schedule::{Schedule, ScheduleState};
 use serde::Deserialize;
 use sqlx::PgPool;
 pub use verify::{Verified, verify};
@@ -63,6 +66,7 @@ pub struct Exports {
     pub(crate) settings: ExportSettings,
     /// The built-in ones too.
     pub(crate) recipes: BTreeMap<String, Recipe>,
+    pub(crate) schedules: BTreeMap<String, Schedule>,
     pub(crate) databases: BTreeMap<String, PgPool>,
     pub(crate) stores: BTreeMap<String, Arc<dyn Store>>,
     /// The directory under the data directory.
@@ -74,6 +78,12 @@ impl Exports {
     /// Where new packages go.
     fn store(&self) -> &Arc<dyn Store> {
         self.settings.store.as_ref().map_or(&self.default_store, |name| &self.stores[name])
+    }
+
+    /// Whether packages go to the store of this name. Any other name stands for the default one.
+    pub(crate) fn is_written_to(&self, name: &str) -> bool {
+        let mut targets = self.schedules.values().map(|schedule| &schedule.store).chain([&self.settings.store]);
+        !self.stores.contains_key(name) || targets.any(|store| store.as_deref() == Some(name))
     }
 
     /// The very store that an object was written to, whatever it is called now.

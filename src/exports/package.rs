@@ -138,7 +138,11 @@ impl Exports {
             }
             contents.items.push(content);
         }
-        if job.recipe.subject.is_none() && contents.items.iter().all(|item| item.count == 0) {
+        // A schedule's run may well find nothing, and must still count as done.
+        if job.recipe.subject.is_none()
+            && job.export.schedule.is_none()
+            && contents.items.iter().all(|item| item.count == 0)
+        {
             return Err(Error::Invalid("no row and no file matches, so there is nothing to export".into()));
         }
         missing.sort_unstable();

@@ -62,7 +62,7 @@ pub struct FileGroup {
     pub allow_missing: bool,
 }
 
-word_enum!(ParamType { Integer = "integer", Text = "text", Uuid = "uuid", Date = "date", Boolean = "boolean" });
+word_enum!(ParamType { Integer = "integer", Text = "text", Uuid = "uuid", Date = "date", Timestamp = "timestamp", Boolean = "boolean" });
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -127,6 +127,10 @@ impl Param {
                     .filter(|_| !given.contains(':'))
                     .ok_or_else(|| not("a date such as 2027-01-31"))?;
                 (arguments.add(date.date_naive()), date.date_naive().to_string().into())
+            }
+            ParamType::Timestamp => {
+                let time = text::time(&given).ok_or_else(|| not("a time such as 2027-01-31T09:30Z"))?;
+                (arguments.add(time), serde_json::json!(time))
             }
             ParamType::Boolean => match given.to_lowercase().as_str() {
                 "true" | "yes" => (arguments.add(true), true.into()),

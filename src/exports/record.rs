@@ -29,6 +29,8 @@ pub struct Export {
     pub params: Params,
     pub formats: Vec<String>,
     pub subject: String,
+    /// The schedule that asked for it, if one did.
+    pub schedule: Option<String>,
     pub requests: Vec<Requester>,
     pub progress: Progress,
     pub contents: Contents,
@@ -36,6 +38,8 @@ pub struct Export {
     pub sha256: Option<String>,
     /// Names the store that it was written to.
     pub location: Option<String>,
+    /// For a schedule's package, its name in that store, after any prefix.
+    pub object_key: Option<String>,
     #[schema(value_type = String, format = DateTime)]
     pub requested_at: Time,
     #[schema(value_type = Option<String>, format = DateTime)]
@@ -53,7 +57,7 @@ pub struct Export {
     pub ended_at: Option<Time>,
     /// Why it failed, or why its deletion is overdue.
     pub error: Option<String>,
-    /// Why it was deleted early.
+    /// Who cancelled it, or deleted it early.
     pub end_reason: Option<String>,
     pub delivery: Delivery,
     /// When the download began that completed the delivery, or else the last that sent anything.
@@ -254,6 +258,8 @@ impl Exports {
                 size: row.size,
                 sha256: row.sha256,
                 location: row.location,
+                object_key: row.object_key.filter(|_| row.schedule.is_some()),
+                schedule: row.schedule,
                 requested_at: row.requested_at,
                 started_at: row.started_at,
                 snapshot_at: row.snapshot_at,

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use sqlx::{AssertSqlSafe, PgConnection, Postgres, Transaction, postgres::PgArguments, types::Json};
 
 use super::{
-    Export, ExportId, Exports, Format, Params, Recipe,
+    Export, ExportId, Exports, Format, Params, Recipe, Schedule,
     recipe::{ENTRIES, subquery},
     row,
 };
@@ -17,7 +17,7 @@ use crate::{
     Error, Paging, Result,
     actor::Actor,
     audit::Event,
-    db::Topic,
+    db::{Topic, Tx},
     entries::search::{Search, search},
     error::describe_sql,
     filter::Filter,
@@ -49,7 +49,7 @@ fn source_failed(error: sqlx::Error) -> Error {
 }
 
 /// The parameters in words, such as "Customer 7".
-fn in_words(recipe: &Recipe, params: &Params) -> String {
+pub(super) fn in_words(recipe: &Recipe, params: &Params) -> String {
     let word = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     let words: Vec<_> =
         recipe.params.iter().map(|param| format!("{} {}", param.label(), word(&params.0[&param.name]))).collect();
@@ -128,14 +128,37 @@ impl Exports {
         let reason = text::remark(Some(&request.reason))?;
         let reason = reason.ok_or_else(|| Error::Invalid("give a `reason`; it stays on the export's record".into()))?;
         let subject = self.subject(actor, name, &params).await?;
-        let wanted = Format::ALL.iter().filter(|format| request.formats.is_empty() || request.formats.contains(format));
-        let formats: Vec<_> = wanted.map(|format| format.as_str()).collect();
-
         let mut tx = self.db.begin().await?;
+        let order = Order { name, recipe, params, formats: &request.formats, subject, reason, schedule: None };
+        let (id, is_new) = order.place(&mut tx, actor).await?;
+        tx.commit().await?;
+        let export = self.get(actor, id).await?;
+        self.db.wake(Topic::Exports).await;
+        Ok((export, is_new))
+    }
+}
+
+/// A request that has been checked.
+pub(super) struct Order<'a> {
+    pub name: &'a str,
+    pub recipe: &'a Recipe,
+    pub params: Params,
+    pub formats: &'a [Format],
+    pub subject: String,
+    pub reason: String,
+    pub schedule: Option<(&'a str, &'a Schedule)>,
+}
+
+impl Order<'_> {
+    pub async fn place(self, tx: &mut Tx, actor: &Actor) -> Result<(ExportId, bool)> {
+        let Self { name, recipe, params, formats, subject, reason, schedule } = self;
+        let wanted = Format::ALL.iter().filter(|format| formats.is_empty() || formats.contains(format));
+        let formats: Vec<_> = wanted.map(|format| format.as_str()).collect();
+        let (schedule_name, schedule) = schedule.unzip();
         // The update changes nothing, but holds the row so that it cannot end before this asker is on it.
         let (id, is_new): (ExportId, bool) = sqlx::query_as(
-            "insert into restante.export as e (state, recipe, title, params, formats, subject, request_hash)
-             values ('PENDING', $1, $2, $3, $4, $5, $6)
+            "insert into restante.export as e (state, recipe, title, params, formats, subject, request_hash, schedule, store, ttl_ms)
+             values ('PENDING', $1, $2, $3, $4, $5, $6, $7, $8, $9)
              on conflict (request_hash) where state in ('PENDING', 'RUNNING') do update set tries = e.tries
              returning id, xmax = 0",
         )
@@ -144,7 +167,10 @@ impl Exports {
         .bind(Json(&params))
         .bind(&formats)
         .bind(subject)
-        .bind(hex::encode(Sha256::digest(serde_json::to_vec(&(name, &params, &formats))?)))
+        .bind(hex::encode(Sha256::digest(serde_json::to_vec(&(name, &params, &formats, schedule_name))?)))
+        .bind(schedule_name)
+        .bind(schedule.and_then(|schedule| schedule.store.as_ref()))
+        .bind(schedule.and_then(|schedule| schedule.ttl).map(|ttl| ttl.0.as_millis() as i64))
         .fetch_one(tx.sql())
         .await?;
         let asker = row::request::ActiveModel {
@@ -154,13 +180,10 @@ impl Exports {
             reason: Set(reason.clone()),
             ..Default::default()
         };
-        asker.insert(&tx).await?;
+        asker.insert(tx).await?;
         let event = Event::new(actor, "export.request", format!("export {id}")).reason(Some(reason));
-        event.detail(serde_json::json!({ "recipe": name })).record(&tx).await?;
-        tx.commit().await?;
-        let export = self.get(actor, id).await?;
-        self.db.wake(Topic::Exports).await;
-        Ok((export, is_new))
+        event.detail(serde_json::json!({ "recipe": name })).record(tx).await?;
+        Ok((id, is_new))
     }
 }
 

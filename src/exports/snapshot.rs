@@ -53,6 +53,7 @@ pub(super) async fn columns(connection: &mut PgConnection, sql: String, params: 
     let type_of = |param: &Param| match param.kind {
         ParamType::Integer => "int8",
         ParamType::Boolean => "bool",
+        ParamType::Timestamp => "timestamptz",
         other => other.as_str(),
     };
     let types: Vec<_> = params.iter().map(|param| sqlx::postgres::PgTypeInfo::with_name(type_of(param))).collect();

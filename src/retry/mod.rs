@@ -16,7 +16,7 @@ use crate::{
     actor::{Actor, Permission},
     audit::Event,
     db::{Db, Topic},
-    destinations::{Destination, Message, Outcome, Verdict},
+    destinations::{Destination, Message, TestResult},
     entries::{
         EntryId, Status,
         ledger::{self, Changes},
@@ -74,12 +74,6 @@ pub async fn assume_resolved(db: &Db) -> Result<u64> {
     Ok(resolved)
 }
 
-#[derive(Clone, Debug, serde::Serialize, utoipa::ToSchema)]
-pub struct TestResult {
-    pub delivered: bool,
-    pub reply: String,
-}
-
 /// Sends a made-up event, as entry 0, to see what the destination says.
 pub(crate) async fn test_delivery(
     db: &Db,
@@ -100,6 +94,5 @@ pub(crate) async fn test_delivery(
         headers: Vec::new(),
         body: Some(r#"{"type":"restante.test"}"#.into()),
     };
-    let Outcome { verdict, reply, .. } = destination.send(&message).await;
-    Ok(TestResult { delivered: matches!(verdict, Verdict::Delivered | Verdict::Resent), reply })
+    Ok(destination.send(&message).await.into())
 }

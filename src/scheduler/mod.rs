@@ -1,17 +1,16 @@
 //! Runs the duties, each in a task of its own, woken by notifications and by a timer.
 
 mod deliveries;
-mod health;
 
 use std::{sync::Arc, time::Duration};
 
-pub use health::{DutyHealth, Health, health};
 use tokio::{sync::watch, task::JoinSet, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Engine, Result, accounts,
-    db::Topic,
+    db::{Db, Topic},
+    duties::Reporter,
     entries::{inbox, partitions, retention, rollups},
     operations, retry,
 };
@@ -36,6 +35,9 @@ word_enum!(Duty {
     Packages = "packages",
     Rescue = "export rescue",
     Expiry = "export expiry",
+    Schedules = "schedules",
+    Alerts = "alerts",
+    Notifications = "notifications",
 });
 
 impl Duty {
@@ -49,6 +51,9 @@ impl Duty {
             Self::Rescue => (3000, Some(Topic::Exports)),
             Self::Leases | Self::Rollups | Self::Expiry => (2000, None),
             Self::Partitions => (3000, None),
+            Self::Schedules => (1000, None),
+            Self::Alerts => (5000, None),
+            Self::Notifications => (2000, Some(Topic::Notifications)),
             Self::Retention => (300_000, None),
         };
         (Duration::from_millis(millis), topic)
@@ -62,8 +67,13 @@ pub async fn run(engines: Engines, stop: CancellationToken) {
     for duty in Duty::ALL.iter().copied().chain([Duty::Packages; BUILDERS - 1]) {
         duties.spawn(Runner { duty, engines: engines.clone(), stop: stop.clone(), couriers: Default::default() }.run());
     }
-    stop.run_until_cancelled(db.listen()).await;
+    listen(db, stop).await;
     drop(tokio::time::timeout(GRACE, duties.join_all()).await);
+}
+
+/// Hears other processes' wake-ups until `stop`.
+pub async fn listen(db: Db, stop: CancellationToken) {
+    stop.run_until_cancelled(db.listen()).await;
 }
 
 struct Runner {
@@ -78,7 +88,7 @@ impl Runner {
         let db = self.engines.borrow().db.clone();
         let (every, topic) = self.duty.rhythm();
         let (mut wakeups, mut reporter) =
-            (db.subscribe(topic.unwrap_or(Topic::Exports)), health::Reporter::new(self.duty));
+            (db.subscribe(topic.unwrap_or(Topic::Exports)), Reporter::new(self.duty.as_str(), every));
         while !self.stop.is_cancelled() {
             wakeups.mark_unchanged();
             let engine = self.engines.borrow_and_update().clone();
@@ -121,6 +131,7 @@ impl Runner {
                 operations::forget_drafts(db)
                     .await
                     .and(accounts::logins::forget_old(db, &engine.config.sessions).await)?;
+                engine.alerts.forget_old().await?;
                 stop.run_until_cancelled(retention::enforce(db, &engine.config.retention))
                     .await
                     .transpose()
@@ -128,6 +139,11 @@ impl Runner {
             }
             Duty::Packages => again_if(engine.exports.build_next(stop).await?),
             Duty::Rescue => engine.exports.rescue().await.map(|_| None)?,
+            Duty::Schedules => {
+                stop.run_until_cancelled(engine.exports.run_schedules()).await.transpose().map(|_| None)?
+            }
+            Duty::Alerts => engine.alerts.evaluate().await.map(|()| None)?,
+            Duty::Notifications => again_if(engine.alerts.send_due().await? > 0),
             Duty::Expiry => engine.exports.expire_due().await.map(|_| None)?,
         })
     }

@@ -41,6 +41,11 @@ pub struct Source {
 
 pub async fn list(db: &Db, actor: &Actor) -> Result<Vec<Source>> {
     actor.require(Permission::ReadEntries)?;
+    Ok(all(db).await?.into_iter().map(|(_, source)| source).collect())
+}
+
+/// Every source, in order of name, with its id.
+pub(crate) async fn all(db: &Db) -> Result<Vec<(i64, Source)>> {
     let tally: Vec<(i64, Status, i64)> =
         sqlx::query_as("select source_id, status, sum(entries)::bigint from restante.tally group by 1, 2")
             .fetch_all(db.pool())
@@ -50,7 +55,7 @@ pub async fn list(db: &Db, actor: &Actor) -> Result<Vec<Source>> {
         entries.entry(source).or_default().insert(status, count);
     }
     let rows = row::Entity::find().order_by_asc(row::Column::FoldedName).all(db.orm()).await?;
-    let source = |row: row::Model| Source {
+    let mut source = |row: row::Model| Source {
         policy: row.policy().copied(),
         destination: row.destination.and_then(|kind| kind.parse().ok()),
         entries: entries.remove(&row.id).unwrap_or_default(),
@@ -62,7 +67,7 @@ pub async fn list(db: &Db, actor: &Actor) -> Result<Vec<Source>> {
         answered_at: row.answered_at,
         trouble: row.trouble,
     };
-    Ok(rows.into_iter().map(source).collect())
+    Ok(rows.into_iter().map(|row| (row.id, source(row))).collect())
 }
 
 pub async fn set_paused(db: &Db, actor: &Actor, name: &str, paused: bool, reason: Option<&str>) -> Result<()> {
@@ -75,6 +80,15 @@ pub async fn set_paused(db: &Db, actor: &Actor, name: &str, paused: bool, reason
     tx.commit().await?;
     db.wake(Topic::Deliveries).await;
     Ok(())
+}
+
+/// Pauses or resumes every source that there is, and returns how many.
+pub async fn set_all_paused(db: &Db, actor: &Actor, paused: bool, reason: Option<&str>) -> Result<usize> {
+    let sources = list(db, actor).await?;
+    for source in &sources {
+        set_paused(db, actor, &source.name, paused, reason).await?;
+    }
+    Ok(sources.len())
 }
 
 /// Makes `settings` the policies that every process works by. A source that is not in it loses its destination.

@@ -1,4 +1,7 @@
+use std::collections::{BTreeMap, BTreeSet};
+
 use restante_engine::{Span, config::Config};
+use serde_json::Value;
 
 #[test]
 fn a_mistake_is_named_with_its_line_and_without_its_secrets() {
@@ -35,4 +38,59 @@ fn a_file_saved_on_windows_reads_the_environment_like_any_other() {
         Config::parse("\u{FEFF}[exports]\r\nttl = ' 90s '\r\n\r\n[databases.a]\r\nurl = 'x${CARGO_PKG_NAME}y'\r\n")
             .unwrap();
     assert_eq!((config.exports.ttl, config.databases["a"].url.expose()), (Span::seconds(90), "xrestante-enginey"));
+}
+
+/// Every table of `value`, as a path of keys and array positions.
+fn tables(value: &Value, path: String, found: &mut Vec<String>) {
+    match value {
+        Value::Object(table) => {
+            table.iter().for_each(|(key, value)| tables(value, format!("{path}/{key}"), found));
+            found.push(path);
+        }
+        Value::Array(values) => {
+            values.iter().enumerate().for_each(|(at, value)| tables(value, format!("{path}/{at}"), found))
+        }
+        _ => {}
+    }
+}
+
+/// The parser says which keys and words it would have taken, so it is asked about every table of the reference.
+#[test]
+fn the_reference_has_every_key_and_kind_that_the_code_takes() {
+    let page = std::fs::read_to_string("docs/configuration.md").unwrap();
+    let blocks: String = page.split("```toml").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    let text = blocks.replace("${", "postgres://x/{");
+    Config::parse(&text).unwrap();
+    let (reference, mut paths): (Value, _) = (toml::from_str(&text).unwrap(), Vec::new());
+    tables(&reference, String::new(), &mut paths);
+
+    let expected = |path: &str, key: &str| {
+        let mut changed = reference.clone();
+        changed.pointer_mut(path).unwrap()[key] = "nonsense".into();
+        let error =
+            Config::parse(&toml::to_string(&changed).unwrap()).err().map(|error| error.to_string()).unwrap_or_default();
+        let list = error
+            .split_once("`nonsense`, expected ")
+            .or(error.split_once("`nonsense` is not one of "))
+            .map_or("", |split| split.1);
+        list.split([',', '`', ' '])
+            .filter(|word| !["", "one", "of", "or"].contains(word))
+            .map(String::from)
+            .collect::<BTreeSet<_>>()
+    };
+    let mut shown = BTreeMap::<BTreeSet<String>, BTreeSet<String>>::new();
+    for path in &paths {
+        let table = reference.pointer(path).unwrap().as_object().unwrap();
+        shown.entry(expected(path, "nonsense")).or_default().extend(table.keys().cloned());
+        if let Some(kind) = table.get("kind").and_then(Value::as_str) {
+            shown.entry(expected(path, "kind")).or_default().insert(kind.into());
+        }
+    }
+    assert!(shown.len() > 20, "the parser's messages have changed their form");
+    for (taken, shown) in shown {
+        assert!(taken.is_subset(&shown), "the reference lacks {:?} of {taken:?}", &taken - &shown);
+    }
+    let alerts = std::fs::read_to_string("docs/monitoring.md").unwrap();
+    let watches = expected("/alerts/backlog", "watch");
+    assert!(!watches.is_empty() && watches.iter().all(|watch| alerts.contains(&format!("| `{watch}`"))), "{watches:?}");
 }

@@ -1,6 +1,7 @@
 //! The engine's tests, against a real PostgreSQL and a real S3 server. Run them with `make test`.
 
 mod accounts;
+mod alerts;
 mod causes;
 mod config;
 mod destinations;
@@ -20,6 +21,7 @@ mod reports;
 mod retention;
 mod retries;
 mod scheduler;
+mod schedules;
 mod services;
 mod shop;
 mod world;

@@ -44,7 +44,7 @@ async fn retries_still_run_while_listen_is_cut_and_the_health_says_polling() {
     until("it listens", async || db.is_listening()).await;
     let cut = "select pg_terminate_backend(pid) from pg_stat_activity where datname = current_database() and query like 'LISTEN%'";
     world.sql(cut).await;
-    until("it polls", async || !scheduler::health(&db, &admin()).await.unwrap().is_listening).await;
+    until("it polls", async || !db.is_listening()).await;
 
     // Scheduled by plain SQL, so that no notification is ever sent for it.
     world.sql("update restante.entry set status = 'waiting'; insert into restante.schedule (entry_id, source_id, failed_at, priority) select id, source_id, failed_at, 0 from restante.entry").await;
@@ -77,6 +77,6 @@ async fn the_scheduler_drains_the_inbox_and_retries_by_itself() {
     world.sql("select restante.dead_letter('orders', '{}')").await;
     let _running = elsewhere(&world).await;
     until("it is dead", async || world.find("status:dead attempts:3").await.len() == 1).await;
-    let duties = scheduler::health(&world.db, &admin()).await.unwrap().duties;
-    assert!(duties.len() == 10 && duties.iter().all(|duty| duty.error.is_none()), "{duties:?}");
+    let duties = world.engine.health(&admin()).await.unwrap().duties;
+    assert!(duties.len() == scheduler::Duty::ALL.len() && duties.iter().all(|duty| duty.error.is_none()), "{duties:?}");
 }

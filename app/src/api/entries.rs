@@ -83,7 +83,8 @@ async fn list_entries(
     Query(matching): Query<Matching>,
     Query(paging): Query<Paging>,
 ) -> Reply<Found> {
-    Ok(Json(search::search(&engine.db, &actor, Search::new(&matching.filter()?, paging)).await?))
+    let filter = matching.filter()?;
+    Ok(Json(engine.read(&actor, |db| search::search(db, &actor, Search::new(&filter, paging))).await?))
 }
 
 /// All about one entry
@@ -121,13 +122,14 @@ async fn edit_entry(
 /// The count, facets and histogram of the entries that match
 #[utoipa::path(get, path = "/survey", params(Matching), responses((status = 200, body = Survey)))]
 async fn get_survey(Caller { engine, actor }: Caller, Query(matching): Query<Matching>) -> Reply<Survey> {
-    Ok(Json(survey::survey(&engine.db, &actor, &matching.filter()?, survey::THOROUGH).await?))
+    let filter = matching.filter()?;
+    Ok(Json(engine.read(&actor, |db| survey::survey(db, &actor, &filter, survey::THOROUGH)).await?))
 }
 
 /// Ways to finish the last term of a filter
 #[utoipa::path(get, path = "/completions", params(Matching), responses((status = 200, body = Vec<Suggestion>)))]
 async fn complete(Caller { engine, actor }: Caller, Query(matching): Query<Matching>) -> Reply<Vec<Suggestion>> {
-    Ok(Json(completion::complete(&engine.db, &actor, &matching.q).await?))
+    Ok(Json(engine.read(&actor, |db| completion::complete(db, &actor, &matching.q)).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -141,7 +143,7 @@ struct Over {
 /// The figures of the Overview page
 #[utoipa::path(get, path = "/overview", params(Over), responses((status = 200, body = Overview)))]
 async fn get_overview(Caller { engine, actor }: Caller, Query(over): Query<Over>) -> Reply<Overview> {
-    Ok(Json(overview::overview(&engine.db, &actor, over.period.unwrap_or(Period::Day)).await?))
+    Ok(Json(engine.read(&actor, |db| overview::overview(db, &actor, over.period.unwrap_or(Period::Day))).await?))
 }
 
 /// List the causes of the entries that match, largest first
@@ -151,7 +153,8 @@ async fn list_causes(
     Query(matching): Query<Matching>,
     Query(paging): Query<Paging>,
 ) -> Reply<causes::Counted> {
-    Ok(Json(causes::list(&engine.db, &actor, &matching.filter()?, paging).await?))
+    let filter = matching.filter()?;
+    Ok(Json(engine.read(&actor, |db| causes::list(db, &actor, &filter, paging)).await?))
 }
 
 /// One cause
@@ -163,7 +166,7 @@ async fn get_cause(Caller { engine, actor }: Caller, Path(id): Path<CauseId>) ->
 /// The payload values that set a cause's entries apart from its source's others
 #[utoipa::path(get, path = "/causes/{id}/traits", responses((status = 200, body = Traits)))]
 async fn get_traits(Caller { engine, actor }: Caller, Path(id): Path<CauseId>) -> Reply<Traits> {
-    Ok(Json(traits::traits(&engine.db, &actor, id).await?))
+    Ok(Json(engine.read(&actor, |db| traits::traits(db, &actor, id)).await?))
 }
 
 #[derive(Deserialize, ToSchema)]

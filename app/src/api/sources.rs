@@ -3,10 +3,8 @@
 use axum::{Json, extract::Path, http::StatusCode};
 use restante_engine::{
     Listing,
-    retry::{
-        TestResult,
-        pull::{self, Batch, ClaimRequest, Receipt, Results},
-    },
+    destinations::TestResult,
+    retry::pull::{self, Batch, ClaimRequest, Receipt, Results},
     scheduler::Engines,
     sources::{self, Source},
 };

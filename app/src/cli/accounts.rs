@@ -61,7 +61,7 @@ pub enum TokenCommand {
     /// Create a token and print it; it is not shown again
     Create {
         name: String,
-        /// producer, viewer, operator, staff, auditor or admin; repeat it for several
+        /// producer, monitor, viewer, operator, staff, auditor or admin; repeat it for several
         #[arg(long = "role", required = true, value_name = "ROLE", value_delimiter = ',')]
         roles: Vec<Role>,
         /// Limit a producer to this source; repeat it for several

@@ -4,7 +4,9 @@ mod accounts;
 mod database;
 mod import;
 pub mod listen;
+mod logging;
 pub mod serve;
+mod sources;
 
 use std::{
     fs::File,
@@ -13,7 +15,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, bail};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 pub use database::Database;
 use listen::Listen;
 use restante_engine::{Engine, Finding, actor::Actor, config::Config, exports};
@@ -34,6 +36,9 @@ const USUAL_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST
 pub struct Cli {
     #[command(flatten)]
     options: Options,
+    /// How the log on standard error is written
+    #[arg(long, global = true, value_name = "FORMAT", env = "RESTANTE_LOG_FORMAT", default_value = "text")]
+    log_format: logging::Format,
     #[command(subcommand)]
     command: Command,
 }
@@ -54,7 +59,13 @@ pub struct Options {
 #[derive(Subcommand)]
 enum Command {
     /// Serve the dashboard and the API, and run the scheduler
-    Serve(Listen),
+    Serve {
+        #[command(flatten)]
+        listen: Listen,
+        /// Do just one of the two. With `duties`, only /healthz, /readyz and /metrics are served
+        #[arg(long, value_name = "PART")]
+        only: Option<serve::Part>,
+    },
     /// Serve a sample shop, with a consumer that really fails. Its data is kept apart, in DIR/demo
     Demo(Listen),
     /// Try the configuration against the real databases, stores and destinations
@@ -67,10 +78,15 @@ enum Command {
     /// Manage API tokens
     #[command(subcommand)]
     Token(accounts::TokenCommand),
+    /// Stop or resume the sending of retries
+    #[command(subcommand)]
+    Source(sources::SourceCommand),
     /// Report the entries in a file of NDJSON or a JSON array
     Import { file: PathBuf },
     /// Check a package against its manifest, offline
     Verify { package: PathBuf },
+    /// Print the script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// List every route that the server has
     #[command(hide = true)]
     Routes,
@@ -104,14 +120,16 @@ fn open(path: &PathBuf) -> Result<File> {
 
 impl Cli {
     pub async fn run(self) -> Result<()> {
+        logging::start(self.log_format, matches!(self.command, Command::Serve { .. }));
         let options = self.options;
         match self.command {
-            Command::Serve(listen) => serve::serve(options, listen).await,
+            Command::Serve { listen, only } => serve::serve(options, listen, only).await,
             Command::Demo(listen) => demo::run(options, listen).await,
             Command::Check => check(&options).await,
             Command::Migrate => Database::open(&options).await.map(|_| println!("The schema is up to date.")),
             Command::User(command) => command.run(&options).await,
             Command::Token(command) => command.run(&options).await,
+            Command::Source(command) => command.run(&options).await,
             Command::Import { file } => import::import(&options, &file).await,
             Command::Verify { package } => {
                 let exports::Verified { files, bytes, sha256 } = exports::verify(open(&package)?)?;
@@ -120,6 +138,10 @@ impl Cli {
                     words::count(files, "file"),
                     words::bytes(bytes)
                 );
+                Ok(())
+            }
+            Command::Completions { shell } => {
+                clap_complete::generate(shell, &mut Self::command(), "restante", &mut std::io::stdout());
                 Ok(())
             }
             Command::Routes => {

@@ -16,13 +16,21 @@ use super::{
 };
 use crate::web::{self, site};
 
-pub async fn serve(options: Options, listen: Listen) -> Result<()> {
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Part {
+    Pages,
+    Duties,
+}
+
+pub async fn serve(options: Options, listen: Listen, only: Option<Part>) -> Result<()> {
     let config = options.load_config()?;
     let listener = listen.bind(&config).await?;
     let database = Database::open(&options).await?;
-    run(&options, config, &database.db, listener, async |engine| {
+    run(&options, config, &database.db, listener, only, async |engine| {
         println!("Restante is at {}", site::url("/"));
-        if let Some(link) = links::offer_setup(&engine.db).await? {
+        if only != Some(Part::Duties)
+            && let Some(link) = links::offer_setup(&engine.db).await?
+        {
             println!("Create the first admin at {}", site::account_link(&link));
         }
         Ok(())
@@ -36,6 +44,7 @@ pub async fn run(
     config: Config,
     db: &Db,
     listener: Listener,
+    only: Option<Part>,
     alongside: impl AsyncFnOnce(Arc<Engine>) -> Result<()>,
 ) -> Result<()> {
     if !cfg!(islands) {
@@ -45,26 +54,30 @@ pub async fn run(
     }
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut hangup = signal(SignalKind::hangup())?;
-    let public_url = config.public_url.clone();
     let certificate = listener.certificate();
+    let public_url = config.public_url.clone();
     site::set(public_url.clone(), listener.address()?, certificate.is_in_use());
     let engine = assemble(options, config, db).await?;
     let (engines, stop) = (watch::Sender::new(engine.clone()), CancellationToken::new());
 
-    let server = tokio::spawn(listener.serve(web::router(engines.subscribe())?, stop.clone()));
-    let scheduler = tokio::spawn(scheduler::run(engines.subscribe(), stop.clone()));
+    let server =
+        tokio::spawn(listener.serve(web::router(engines.subscribe(), only != Some(Part::Duties))?, stop.clone()));
+    let scheduler = match only {
+        Some(Part::Pages) => tokio::spawn(scheduler::listen(db.clone(), stop.clone())),
+        _ => tokio::spawn(scheduler::run(engines.subscribe(), stop.clone())),
+    };
     let reload = async {
         while hangup.recv().await.is_some() {
             let reread = async {
                 let config = options.load_config()?;
+                if config.public_url != public_url {
+                    tracing::warn!("a new public_url takes effect at the next start");
+                }
                 certificate.reload(&config).await?;
                 assemble(options, config, db).await
             };
             match reread.await {
                 Ok(engine) => {
-                    if engine.config.public_url != public_url {
-                        tracing::warn!("a new public_url takes effect at the next start");
-                    }
                     engines.send_replace(engine);
                     tracing::info!("reloaded the configuration");
                 }
@@ -78,6 +91,7 @@ pub async fn run(
         _ = interrupt.recv() => Ok(()),
         _ = terminate.recv() => Ok(()),
     };
+    tracing::info!("stopping; work under way is finished or handed back");
     stop.cancel();
     tokio::select! {
         _ = async { tokio::join!(server, scheduler) } => {}
@@ -87,6 +101,7 @@ pub async fn run(
 }
 
 async fn assemble(options: &Options, config: Config, db: &Db) -> Result<Arc<Engine>> {
+    let config = Config { public_url: site::url("/").parse().ok(), ..config };
     let engine = Engine::new(db.clone(), config, &options.data_dir).await?;
     sources::publish(db, &engine.config.sources).await?;
     Ok(Arc::new(engine))

@@ -52,7 +52,7 @@ pub async fn run(options: Options, listen: Listen) -> Result<()> {
         .write_all(config.as_bytes())?;
     tokio::spawn(axum::serve(consumer, consumer::router(secret)).into_future());
 
-    serve::run(&options, options.load_config()?, &database.db, listener, async |engine| {
+    serve::run(&options, options.load_config()?, &database.db, listener, None, async |engine| {
         let logins = logins(&engine).await?;
         let token = fresh_token(&engine).await?;
         let mut traffic = Traffic::new(site::url("/api/v1"), token.clone())?;

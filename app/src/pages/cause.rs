@@ -16,21 +16,24 @@ use restante_engine::{
     filter::{Field, Filter, Term},
 };
 
-use super::overview::{Over, Periods, TrendCard};
+use super::{
+    overview::{Over, Periods, TrendCard},
+    system::replica_notice,
+};
 use crate::{
     ui::{self, Ago, EntryRows, Fact, Form, Headline, Hidden, Pill, TextArea, entries_href, words},
     web::visit::{Done, Visit, answer},
 };
 
 pub async fn page(visit: &Visit, Path(id): Path<CauseId>, Query(over): Query<Over>) -> Result<Response> {
-    let (db, actor, period, filter) =
-        (&visit.engine.db, &visit.actor, over.period(), Filter::from(Term::is(Field::Cause, id)));
-    let ((cause, statuses), trend, traits, latest) = tokio::try_join!(
-        causes::get(db, actor, id),
-        overview::cause_trend(db, actor, id, period),
-        traits::traits(db, actor, id),
-        search(db, actor, Search::new(&filter, Paging { limit: Some(5), cursor: None })),
-    )?;
+    let (actor, period, filter) = (&visit.actor, over.period(), Filter::from(Term::is(Field::Cause, id)));
+    let latest = Search::new(&filter, Paging { limit: Some(5), cursor: None });
+    let load = |db| {
+        let (cause, trend) = (causes::get(db, actor, id), overview::cause_trend(db, actor, id, period));
+        futures::future::try_join4(cause, trend, traits::traits(db, actor, id), search(db, actor, latest.clone()))
+    };
+    let ((cause, statuses), trend, traits, latest) = visit.engine.read(actor, load).await?;
+    let replica = replica_notice(visit);
     let content = move || {
         let (q, source_href) = (filter.to_string(), entries_href(Term::is(Field::Source, &cause.source)));
         let actions = ui::may(Permission::Operate).then(|| {
@@ -77,7 +80,7 @@ pub async fn page(visit: &Visit, Path(id): Path<CauseId>, Query(over): Query<Ove
         }
         .into_any()
     };
-    visit.page(format!("Cause {id}"), content).await
+    visit.page(format!("Cause {id}"), move || (replica(), content()).into_any()).await
 }
 
 fn in_common(Traits { traits, sampled, others_sampled }: Traits, source: &str) -> AnyView {

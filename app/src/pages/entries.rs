@@ -9,7 +9,8 @@ use axum::{
 use leptos::prelude::*;
 use restante_engine::{
     Error, Paging, Result,
-    actor::Permission,
+    actor::{Actor, Permission},
+    db::Db,
     entries::{
         EntryId, Status,
         completion::{self, Suggestion},
@@ -21,7 +22,7 @@ use restante_engine::{
 use restante_islands::{Arrivals, Completion, Fill, Selection};
 use serde::Deserialize;
 
-use super::{facets, sources::FirstEntry, syntax::Syntax};
+use super::{facets, sources::FirstEntry, syntax::Syntax, system::replica_notice};
 use crate::{
     ui::{self, Ago, Empty, EntryRows, Form, Hidden, Message, words},
     web::{failure::Problem, guard::Caller, site, visit::Visit},
@@ -65,28 +66,27 @@ impl Listed {
     }
 }
 
-async fn load(visit: &Visit, listed: &Listed) -> Result<(Filter, Found, Survey)> {
-    let (db, filter, columns) = (&visit.engine.db, listed.q.parse()?, listed.columns());
+async fn load(db: &Db, actor: &Actor, listed: &Listed) -> Result<(Filter, Found, Survey)> {
+    let (filter, columns) = (listed.q.parse()?, listed.columns());
     let search = Search { columns: &columns, ..Search::new(&filter, Paging { limit: None, cursor: listed.cursor }) };
     let budget = if listed.is_thorough() { survey::THOROUGH } else { survey::GLANCE };
-    let (found, survey) =
-        tokio::try_join!(search::search(db, &visit.actor, search), survey::survey(db, &visit.actor, &filter, budget))?;
-    if survey.is_exact || listed.cursor.is_some() || found.listing.next.is_some() {
-        return Ok((filter, found, survey));
+    let (found, mut survey) =
+        tokio::try_join!(search::search(db, actor, search), survey::survey(db, actor, &filter, budget))?;
+    if listed.cursor.is_none() {
+        survey = survey::of_first_page(db, actor, survey, &found.listing).await?;
     }
-    // Every match is on this page, so they can be counted by id.
-    let ids: Vec<_> = found.listing.items.iter().map(|entry| entry.id).collect();
-    Ok((filter, found, survey::survey(db, &visit.actor, &Filter::ids(&ids), survey::THOROUGH).await?))
+    Ok((filter, found, survey))
 }
 
 pub async fn page(visit: &Visit, Query(listed): Query<Listed>) -> Result<Response> {
     visit.actor.require(Permission::ReadEntries)?;
-    let loaded = match load(visit, &listed).await {
+    let loaded = match visit.engine.read(&visit.actor, |db| load(db, &visit.actor, &listed)).await {
         Ok(loaded) => Ok(loaded),
         Err(Error::Filter(fault)) => Err(fault),
         Err(other) => return Err(other),
     };
     let status = if loaded.is_ok() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
+    let replica = replica_notice(visit);
     let content = move || {
         let below = match loaded {
             Ok((filter, found, survey)) => results(&listed, &filter, found, &survey),
@@ -94,6 +94,7 @@ pub async fn page(visit: &Visit, Query(listed): Query<Listed>) -> Result<Respons
         };
         view! {
             <h1 class="unseen">"Entries"</h1>
+            {replica()}
             <form class="card search row" role="search" action=site::href("/entries")>
                 <Completion value=listed.q.clone() url=site::href("/entries/completions") />
                 {Some(listed.columns().join(" ")).filter(|columns| !columns.is_empty()).map(|columns| view! { <Hidden name="columns" value=columns /> })}
@@ -224,10 +225,12 @@ pub async fn completions(
     Caller { engine, actor }: Caller,
     Query(listed): Query<Listed>,
 ) -> Result<Json<Vec<Suggestion>>, Problem> {
-    Ok(Json(completion::complete(&engine.db, &actor, &listed.q).await?))
+    Ok(Json(engine.read(&actor, |db| completion::complete(db, &actor, &listed.q)).await?))
 }
 
 pub async fn arrivals(Caller { engine, actor }: Caller, Query(listed): Query<Listed>) -> Result<Json<i64>, Problem> {
     let filter = listed.q.parse().map_err(Error::from)?;
-    Ok(Json(search::count_newer(&engine.db, &actor, &filter, EntryId(listed.cursor.unwrap_or(0))).await?))
+    Ok(Json(
+        engine.read(&actor, |db| search::count_newer(db, &actor, &filter, EntryId(listed.cursor.unwrap_or(0)))).await?,
+    ))
 }

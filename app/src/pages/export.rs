@@ -45,7 +45,7 @@ fn content(export: &Export, link: Option<Link>) -> AnyView {
     let advice = (export.state == State::Failed)
         .then_some(" Nothing was kept. Request it again, and if it fails the same way, pass this message to an admin.");
     let trouble = export.error.as_ref().map(|error| {
-        let advice = advice.filter(|_| !error.starts_with("cancelled"));
+        let advice = advice.filter(|_| export.end_reason.is_none());
         view! { <p class="notice bad" role="alert"><Message text=words::sentence(error) /> {advice}</p> }
     });
     let sha256 = export.sha256.clone().map(|sha256| view! {

@@ -1,6 +1,7 @@
 //! The pages, each with the server functions that its forms post to.
 
 mod accounts;
+mod alerts;
 mod audit;
 mod cause;
 mod edit;

@@ -8,16 +8,18 @@ use leptos::prelude::*;
 use restante_engine::{
     Result,
     actor::Permission,
+    duties::{self, DutyHealth},
     entries::{
         Status,
         overview::{self, CauseTrend, Overview, Period, Trend},
     },
+    exports::{self, figures::RecipeFigures},
     filter::{Field, Filter, Term},
     sources::{self, Source},
 };
 use serde::Deserialize;
 
-use super::{facets::between, sources::FirstEntry};
+use super::{alerts, facets::between, sources::FirstEntry, system::replica_notice};
 use crate::{
     ui::{self, Ago, Chart, Empty, Figure, Form, Headline, Hidden, Pill, Series, Sparkline, Tabs, entries_href, words},
     web::{site, visit::Visit},
@@ -41,15 +43,48 @@ pub async fn page(visit: &Visit, Query(over): Query<Over>) -> Result<Response> {
             .find(|(_, needs)| visit.actor.may(*needs));
         return Ok(Redirect::to(&site::href(first.map_or("/settings", |(path, _)| path))).into_response());
     }
-    let (db, period) = (&visit.engine.db, over.period());
-    let (overview, sources) =
-        tokio::try_join!(overview::overview(db, &visit.actor, period), sources::list(db, &visit.actor))?;
-    visit.page("Overview", move || content(overview, sources, period)).await
+    let (engine, actor, period) = (&visit.engine, &visit.actor, over.period());
+    let (overview, sources, alerts) = tokio::try_join!(
+        engine.read(actor, |db| overview::overview(db, actor, period)),
+        sources::list(&engine.db, actor),
+        engine.alerts.firing(actor)
+    )?;
+    let (exports, duties) = tokio::try_join!(
+        exports::figures::since(&engine.db, actor, overview.trend.start),
+        duties::health(&engine.db, actor)
+    )?;
+    let replica = replica_notice(visit);
+    let content = move || {
+        let above = (replica(), alerts::card(alerts)).into_any();
+        (content(overview, sources, period, above), background(&exports, &duties)).into_any()
+    };
+    visit.page("Overview", content).await
 }
 
-fn content(overview: Overview, sources: Vec<Source>, period: Period) -> AnyView {
+fn background(exports: &[RecipeFigures], duties: &[DutyHealth]) -> AnyView {
+    let recipe = |figures: &RecipeFigures| {
+        let took = figures
+            .mean_build_seconds()
+            .map(|seconds| format!(" in {} on average", words::millis((seconds * 1000.0) as i64)));
+        let RecipeFigures { recipe, built, failed, .. } = figures;
+        format!(
+            " · Exports of {recipe}: {} built{}, {} failed",
+            words::number(built),
+            took.unwrap_or_default(),
+            words::number(failed)
+        )
+    };
+    let duties = match duties.iter().filter(|duty| duty.is_stalled || duty.error.is_some()).count() {
+        _ if duties.is_empty() => "No server has run the background duties yet".into(),
+        0 => format!("All {} background duties are on time", duties.len()),
+        unwell => format!("Background duties that are failing or stalled: {unwell} of {}", duties.len()),
+    };
+    view! { <p class="soft small">{duties} {exports.iter().map(recipe).collect::<String>()}</p> }.into_any()
+}
+
+fn content(overview: Overview, sources: Vec<Source>, period: Period, above: AnyView) -> AnyView {
     if sources.iter().all(|source| source.entries.is_empty()) {
-        return view! { <h1>"Overview"</h1> <div class="card"><FirstEntry /></div> }.into_any();
+        return view! { <h1>"Overview"</h1> {above} <div class="card"><FirstEntry /></div> }.into_any();
     }
     let troubles =
         sources.into_iter().filter(|source| source.down_since.is_some() || source.paused).take(5).map(|source| {
@@ -78,7 +113,7 @@ fn content(overview: Overview, sources: Vec<Source>, period: Period) -> AnyView 
     };
     view! {
         <div class="row wrap"><h1>"Overview"</h1> {troubles.collect_view()} <div class="end"><Periods path="/".into() period /></div></div>
-        {figures}
+        {above} {figures}
         <TrendCard trend filter=Filter::default() />
         <div class="card flush">{causes} {more}</div>
     }
@@ -92,23 +127,18 @@ fn figures(overview: &Overview) -> AnyView {
         .map_or("none scheduled".into(), |time| format!("next {}", words::relative(time.max(chrono::Utc::now()))));
     let (age, oldest) = match overview.oldest_unresolved.clone() {
         Some(oldest) => (
-            words::span((chrono::Utc::now() - oldest.failed_at).num_seconds(), 2),
+            words::span(oldest.age_seconds(), 2),
             view! { <a class="accent clip" href=site::href(&format!("/entries/{}", oldest.id))>{oldest.source}</a> }
                 .into_any(),
         ),
         None => ("–".into(), "nothing is unresolved".into_any()),
     };
-    let minutes = (chrono::Utc::now() - overview.trend.start).num_minutes().max(1) as f64;
-    let rate = match total.attempts as f64 / minutes {
+    let rate = match overview.rates.retry_rate * 60.0 {
         rate @ 10.0.. => format!("{} retries a minute", words::number(rate.round())),
         rate => format!("{} an hour", words::count((rate * 60.0).ceil(), "retry")),
     };
-    let wait = total.waited_ms.checked_div(total.first_retries).map_or("–".into(), words::millis);
-    let success = if total.attempts > 0 {
-        words::percent(total.delivered.max(0) as f64 / total.attempts as f64)
-    } else {
-        "–".into()
-    };
+    let wait = overview.rates.time_to_retry.map_or("–".into(), |seconds| words::millis((seconds * 1000.0) as i64));
+    let success = overview.rates.success_rate.map_or("–".into(), words::percent);
     view! {
         <div class="figures">
             <Figure name="Dead" value=count(Status::Dead)><a class="accent" href=entries_href("status:dead")>"need a person"</a></Figure>

@@ -11,11 +11,10 @@ use restante_engine::{
         users,
     },
     actor::{Actor, Permission, Role},
-    scheduler,
 };
 use restante_islands::CopyButton;
 
-use super::{accounts::account_list, system::system_card};
+use super::{accounts::account_list, system};
 use crate::{
     ui::{Form, words},
     web::{
@@ -87,11 +86,11 @@ async fn with_link(visit: &Visit, name: &str, link: Link) -> Result<Response> {
 
 async fn show(visit: &Visit, shown: Option<Shown>) -> Result<Response> {
     let (db, actor) = (&visit.engine.db, &visit.actor);
-    let mut system = None;
+    let mut admin = None;
     if actor.may(Permission::Administer) {
         let (users, tokens) =
             (accounts::list(db, actor, AccountKind::User), accounts::list(db, actor, AccountKind::Token));
-        system = Some(tokio::try_join!(users, tokens, scheduler::health(db, actor))?);
+        admin = Some(tokio::try_join!(users, tokens, visit.engine.health(actor))?);
     }
     let content = move || {
         let shown = shown.map(|Shown { heading, secret }| {
@@ -102,12 +101,12 @@ async fn show(visit: &Visit, shown: Option<Shown>) -> Result<Response> {
                 </div>
             }
         });
-        let body = match system {
+        let body = match admin {
             None => view! { <div class="medium">{own_password()}</div> }.into_any(),
             Some((users, tokens, health)) => view! {
                 <div class="split">
                     <div class="stack">{account_list(AccountKind::User, users)} {account_list(AccountKind::Token, tokens)} {own_password()}</div>
-                    <div class="stack">{system_card(health)}</div>
+                    <div class="stack">{system::cards(health)}</div>
                 </div>
             }
             .into_any(),

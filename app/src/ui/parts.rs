@@ -56,12 +56,12 @@ pub fn Message(text: String) -> impl IntoView {
 #[component]
 pub fn Pill(word: &'static str) -> impl IntoView {
     let tone = match word {
-        "dead" | "FAILED" | "halted" | "failed" | "rejected" | "down" | "overdue" | "new" => "bad",
-        "waiting" | "resent" | "PENDING" | "paused" | "lapsed" | "interrupted" | "partly" | "polling" | "invited" => {
-            "warn"
-        }
+        "dead" | "FAILED" | "halted" | "failed" | "rejected" | "down" | "overdue" | "new" | "stalled" => "bad",
+        "waiting" | "resent" | "PENDING" | "paused" | "lapsed" | "interrupted" | "partly" | "polling" | "invited"
+        | "too far behind" => "warn",
         "retrying" | "RUNNING" | "running" => "accent",
-        "resolved" | "READY" | "done" | "delivered" | "complete" | "in full" | "healthy" | "listening" => "good",
+        "resolved" | "READY" | "done" | "delivered" | "complete" | "in full" | "healthy" | "listening" | "in use"
+        | "reachable" => "good",
         _ => "soft",
     };
     view! { <span class=format!("pill {tone}")>{word}</span> }.into_any()

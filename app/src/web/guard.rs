@@ -73,12 +73,20 @@ pub async fn guard(
 ) -> Response {
     let engine = engines.borrow().clone();
     let (mut parts, body) = request.into_parts();
+    let span = tracing::Span::current();
     let forwarded_for = parts.headers.get_all("x-forwarded-for").iter().map(|list| list.to_str().unwrap_or_default());
     let address = engine.config.server.caller(peer.ip(), forwarded_for);
+    span.record("address", tracing::field::display(address));
     let mut response = match admit(&engine, &parts, &session, address).await {
         Ok(Some(actor)) => {
-            parts.extensions.insert(Caller { engine, actor });
-            next.run(Request::from_parts(parts, body)).await
+            span.record("actor", actor.account.map(|_| actor.name.as_str()));
+            let (is_write, caller) = (!parts.method.is_safe(), Caller { engine, actor });
+            parts.extensions.insert(caller.clone());
+            let response = next.run(Request::from_parts(parts, body)).await;
+            if is_write {
+                caller.engine.note_write(&caller.actor).await;
+            }
+            response
         }
         Ok(None) => {
             let wanted = parts
@@ -123,7 +131,7 @@ async fn admit(engine: &Engine, request: &Parts, session: &Session, address: IpA
         return Err(too_large(body_limit(path)));
     }
     // The API takes tokens only, so a browser's cookie can never be made to call it.
-    if path.starts_with("/api/") && !is_public(path) {
+    if (path.starts_with("/api/") || path == "/metrics") && !is_public(path) {
         let token = text(header::AUTHORIZATION)
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));

@@ -4,15 +4,16 @@ pub mod assets;
 pub mod download;
 pub mod failure;
 pub mod guard;
+mod probes;
 pub mod routes;
 pub mod session;
 pub mod site;
+mod trace;
 pub mod visit;
 
 use axum::{
     Router,
-    extract::{DefaultBodyLimit, State},
-    http::StatusCode,
+    extract::DefaultBodyLimit,
     middleware,
     response::Redirect,
     routing::{get, post},
@@ -31,34 +32,27 @@ pub fn routes() -> Routes {
         .merge(api::routes())
         .merge(Routes::listed(actions, server_functions.collect()))
         .get("/assets/{version}/{name}", assets::serve)
-        .get("/healthz", "ok")
-        .get("/readyz", ready)
+        .merge(probes::routes())
         .wrapped(|router| router.fallback(pages::not_found).layer(compression))
         // After the compression, which must not touch a package's bytes or ranges.
         .merge(download::routes())
 }
 
-pub fn router(engines: Engines) -> anyhow::Result<Router> {
+/// Without `has_pages`, it answers only the probes and for the metrics.
+pub fn router(engines: Engines, has_pages: bool) -> anyhow::Result<Router> {
     any_spawner::Executor::init_tokio()?;
     let sessions = session::layer(&engines.borrow())?;
-    let routes = routes()
-        .into_router()
-        .layer(middleware::from_fn_with_state(engines.clone(), guard::guard))
+    let guard = middleware::from_fn_with_state(engines.clone(), guard::guard);
+    let routes =
+        if has_pages { routes().into_router().layer(guard) } else { probes::routes().into_router().route_layer(guard) };
+    let routes = routes
         .layer(sessions)
         .layer(DefaultBodyLimit::max(MAX_REQUEST))
         .layer(CatchPanicLayer::new())
+        .layer(middleware::from_fn_with_state(engines.clone(), trace::trace))
         .with_state(engines);
     Ok(match site::base() {
         "" => routes,
         base => Router::new().nest(base, routes).route(&format!("{base}/"), get(Redirect::to(base))),
     })
-}
-
-async fn ready(State(engines): State<Engines>) -> (StatusCode, &'static str) {
-    let db = engines.borrow().db.clone();
-    if db.is_reachable().await {
-        (StatusCode::OK, "ready")
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer")
-    }
 }

@@ -4,7 +4,7 @@ use reqwest::Method;
 
 use crate::site::{Site, header};
 
-const PUBLIC: &str = "nobody viewer operator staff auditor producer";
+const PUBLIC: &str = "nobody viewer operator staff auditor producer monitor";
 const USERS: &str = "viewer operator staff auditor";
 
 /// Every route, with the roles besides admin that it is open to, and a body of the right shape.
@@ -62,6 +62,10 @@ const ROUTES: &[(&str, &str, &str)] = &[
     ("POST /api/v1/tokens", "", r#"{"name":"","roles":[]}"#),
     ("DELETE /api/v1/tokens/{name}", "", ""),
     ("GET /api/v1/health", "", ""),
+    ("GET /api/v1/alerts", "viewer operator monitor", ""),
+    ("POST /api/v1/notifiers/{name}/test", "", ""),
+    ("GET /metrics", "viewer operator monitor", ""),
+    ("POST /actions/test_notifier", "", "name=x"),
     ("GET /", USERS, ""),
     ("GET /entries", "viewer operator", ""),
     ("GET /entries/completions", "viewer operator", ""),
@@ -143,7 +147,7 @@ async fn every_route_of_the_router_is_open_to_its_roles_alone() {
                 405 | 415 | 422 | 500.. => "broken",
                 _ => "let in",
             };
-            let is_known = if path.starts_with("/api/") { role != "nobody" } else { is_person };
+            let is_known = if path.starts_with("/api/") || path == "/metrics" { role != "nobody" } else { is_person };
             let expected = match role == "admin" || open_to.contains(role) {
                 true => "let in",
                 false if is_known => "refused",

@@ -2,12 +2,15 @@
 
 mod access;
 mod api;
+mod backup;
 mod commands;
 mod crashes;
 mod downloads;
 mod logins;
+mod monitoring;
 mod neighbours;
 mod privilege;
+mod replica;
 #[path = "../../../tests/engine/services.rs"]
 mod services;
 mod site;

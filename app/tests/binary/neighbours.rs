@@ -35,7 +35,7 @@ pub struct Cluster {
 
 impl Cluster {
     fn empty() -> Self {
-        let dir = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o777)).tempdir_in("/tmp").unwrap();
+        let dir = TempDir::new_in("/tmp").unwrap();
         std::fs::set_permissions(&dir, PermissionsExt::from_mode(0o777)).unwrap();
         Self { dir, port: free_port() }
     }
@@ -60,6 +60,17 @@ impl Cluster {
         ));
         cluster.start();
         cluster
+    }
+
+    /// A standby that streams from this one.
+    pub fn replica(&self) -> Self {
+        let replica = Self::empty();
+        succeed(
+            &mut replica
+                .command(&format!("pg_basebackup -d {} -D data --write-recovery-conf -c fast --no-sync", self.url())),
+        );
+        replica.start();
+        replica
     }
 
     pub fn start(&self) {

@@ -89,7 +89,11 @@ impl Site {
     }
 
     pub async fn serve(&self) -> Server {
-        let mut child = self.command("serve --listen 127.0.0.1:0 2>>log").spawn().unwrap();
+        self.serve_with("").await
+    }
+
+    pub async fn serve_with(&self, options: &str) -> Server {
+        let mut child = self.command(&format!("serve --listen 127.0.0.1:0 {options} 2>>log")).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
         let line = lines.next_line().await.unwrap().unwrap_or_else(|| panic!("it did not start: {}", self.log()));
         let client = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
