@@ -3,7 +3,7 @@
 ROOT := $(shell cd "$$(dirname "$(MAKEFILE_LIST:%=%)")" && pwd)
 RUN := cd "$(ROOT)" && scripts/with-tools
 
-.PHONY: demo test test-slow bench
+.PHONY: demo test test-slow bench soak
 
 # Pass options like this: make demo ARGS="--listen 127.0.0.1:8000"
 demo:
@@ -21,3 +21,8 @@ test-slow:
 bench:
 	@$(RUN) bench cargo build --locked --release --features kafka
 	@$(RUN) bench sh -c 'node bench/main.ts "$${CARGO_TARGET_DIR:-target}/release/restante" $(ARGS)'
+
+# Two servers under 200 random faults, for about 8 minutes. Repeat a run's faults like this: make soak ARGS="--seed 2"
+soak:
+	@$(RUN) bench cargo build --locked --release --features kafka
+	@$(RUN) bench sh -c 'python3 -m soak "$${CARGO_TARGET_DIR:-target}/release/restante" $(ARGS)'

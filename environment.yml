@@ -13,6 +13,7 @@ dependencies:
   - openjdk>=17
   - unzip
   - nginx
+  - rabbitmq-server>=4
   - openssl>=3
   - bagit
   - mypy

@@ -133,6 +133,7 @@ test("a token made on Settings keeps to its sources, and stops when revoked", as
   expect([await report(source), await report("third")]).toEqual([201, 403]);
 
   await button(page, "Revoke from-settings").click();
+  await page.locator(":popover-open").getByLabel("End its access").check();
   await button(page, "Revoke").click();
   await expect(page.getByRole("status")).toContainText("no longer has access");
   expect(await report(source)).toBe(401);

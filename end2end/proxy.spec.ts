@@ -56,6 +56,7 @@ test("the whole dashboard works under a sub-path, behind nginx, over TLS", async
     });
     page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
 
+    expect((await fetch(`http://127.0.0.1:${upstream}/readyz`)).status).toBe(200);
     await logIn(page, server, "admin");
     expect((await context.cookies()).map((cookie) => [cookie.secure, cookie.path]).sort()).toEqual([
       [true, "/dlq"],

@@ -106,7 +106,7 @@ pub struct AuditQuery {
     pub actor: String,
     /// The start of the action, such as `export`.
     pub action: String,
-    /// The whole target, such as `export 7`.
+    /// The target, such as `export 7`, or its name or id alone.
     pub target: String,
     pub from: String,
     pub to: String,
@@ -126,7 +126,7 @@ pub async fn list(db: &Db, actor: &Actor, query: &AuditQuery, paging: Paging) ->
             Condition::all()
                 .add_option(like(row::Column::Actor, "%", &query.actor, "%"))
                 .add_option(like(row::Column::Action, "", &query.action, "%"))
-                .add_option(Some(query.target.trim()).filter(|target| !target.is_empty()).map(target_is)),
+                .add_option(Some(query.target.trim()).filter(|target| !target.is_empty()).map(names_target)),
         )
         .order_by_desc(row::Column::Id)
         .limit(limit + 1)
@@ -136,6 +136,12 @@ pub async fn list(db: &Db, actor: &Actor, query: &AuditQuery, paging: Paging) ->
         AuditRecord { id: AuditId(id), at, actor, address, action, target, reason, detail }
     });
     Ok(Listing::cut(records.collect(), limit, |record| record.id.0))
+}
+
+/// A name or an id alone finds it among every kind of target.
+fn names_target(typed: &str) -> Condition {
+    let kinds = ["", "user ", "token ", "source ", "notifier ", "entry ", "cause ", "operation ", "export "];
+    kinds.into_iter().fold(Condition::any(), |any, kind| any.add(target_is(&format!("{kind}{typed}"))))
 }
 
 fn target_is(target: &str) -> Expr {

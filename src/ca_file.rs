@@ -9,7 +9,7 @@ use rustls::{
 
 use crate::{Error, Result};
 
-#[derive(Clone, Debug, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
 pub struct CaFile(PathBuf);
 
 impl CaFile {

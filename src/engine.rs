@@ -6,13 +6,14 @@ use crate::{
     Error, Result,
     actor::Actor,
     alerts::Alerts,
+    bridges::Bridge,
     config::Config,
     db::{Db, Replica},
     destinations::{Destination, TestResult},
     entries::Intake,
     error::describe_sql,
     exports::Exports,
-    retry,
+    retry, sources,
     storage::Directory,
     text,
 };
@@ -21,6 +22,7 @@ pub struct Engine {
     pub db: Db,
     pub config: Config,
     pub intake: Intake,
+    pub bridges: Vec<Bridge>,
     pub exports: Exports,
     pub alerts: Alerts,
     pub replica: Option<Replica>,
@@ -48,6 +50,11 @@ impl Engine {
                 settings.open(&config.base).await.map_err(|error| within("stores", name, error))?,
             );
         }
+        let bridge = |(name, settings): (&String, _)| {
+            Bridge::new(db.clone(), name, settings, &databases, &config.base)
+                .map_err(|error| within("bridges", name, error))
+        };
+        let bridges = config.bridges.iter().map(bridge).collect::<Result<_>>()?;
         for (name, source) in &config.sources {
             let opened =
                 source.destination.as_ref().map(|settings| settings.open(&databases, &config.base)).transpose();
@@ -64,11 +71,17 @@ impl Engine {
             default_store: Arc::new(Directory::new(data_dir.join("packages"))),
             spool: data_dir.join("spool"),
         };
-        let alerts =
-            Alerts::new(db.clone(), &config.alerts, &config.notifiers, config.public_url.as_ref(), &config.base)?;
+        let alerts = Alerts::new(
+            db.clone(),
+            &config.alerts,
+            &config.notifiers,
+            config.bridges.keys().cloned().collect(),
+            config.public_url.as_ref(),
+            &config.base,
+        )?;
         let replica = config.replica.as_ref().map(|settings| Replica::watch(&db, settings)).transpose();
         let replica = replica.map_err(|error| Error::Invalid(format!("[replica]: {error}")))?;
-        Ok(Self { intake: Intake::new(db.clone()), db, config, exports, alerts, replica, destinations })
+        Ok(Self { intake: Intake::new(db.clone()), db, config, bridges, exports, alerts, replica, destinations })
     }
 
     /// The destination that this process sends the source's entries to.
@@ -94,12 +107,18 @@ impl Engine {
                 connected.map(drop).map_err(|error| Error::Unavailable(describe_sql(&error))),
             );
         }
-        found("the store for packages".into(), self.exports.check_store().await);
+        for name in self.exports.written_stores() {
+            let what = name.map_or("the data directory".into(), |name| format!("store {name}"));
+            found(format!("{what}, for packages"), self.exports.check_store(name).await);
+        }
         for (name, store) in &self.exports.stores {
             found(format!("store {name}"), store.reach().await);
         }
         for (name, destination) in &self.destinations {
             found(format!("destination of {name}"), destination.check().await);
+        }
+        for bridge in &self.bridges {
+            found(format!("bridge {}", bridge.name), bridge.check().await);
         }
         for (name, outcome) in self.alerts.check_notifiers().await {
             found(format!("notifier {name}"), outcome);
@@ -110,6 +129,9 @@ impl Engine {
         for (name, recipe) in &self.config.recipes {
             findings.push(Finding { what: format!("recipe {name}"), outcome: self.exports.check_recipe(recipe).await });
         }
+        let known = sources::by_id(self.db.orm()).await.unwrap_or_default().into_values().map(|source| source.name);
+        let strays = self.alerts.unknown_sources(&known.chain(self.config.sources.keys().cloned()).collect::<Vec<_>>());
+        findings.push(Finding { what: "alerts".into(), outcome: Ok(strays) });
         findings
     }
 }

@@ -1,6 +1,6 @@
 //! Whether the system is well: what Settings shows of the database, duties, stores and the rest.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde::Serialize;
 
@@ -8,10 +8,10 @@ use crate::{
     Engine, Result,
     actor::{Actor, Permission},
     alerts::NotifierHealth,
+    bridges::{self, BridgeState},
     db::ReplicaState,
     duties::{self, DutyHealth},
     exports::ScheduleState,
-    storage::Store,
 };
 
 const STORE_PATIENCE: Duration = Duration::from_secs(2);
@@ -28,6 +28,7 @@ pub struct Health {
     pub duties: Vec<DutyHealth>,
     pub replica: Option<ReplicaState>,
     pub stores: Vec<StoreHealth>,
+    pub bridges: Vec<BridgeState>,
     pub schedules: Vec<ScheduleState>,
     pub notifiers: Vec<NotifierHealth>,
 }
@@ -40,6 +41,10 @@ pub struct StoreHealth {
 }
 
 impl Engine {
+    pub(crate) async fn bridge_states(&self) -> Result<Vec<BridgeState>> {
+        bridges::states(&self.db, &self.config.bridges.keys().cloned().collect::<Vec<_>>()).await
+    }
+
     pub async fn health(&self, actor: &Actor) -> Result<Health> {
         actor.require(Permission::Administer)?;
         let facts = sqlx::query_as(
@@ -49,10 +54,8 @@ impl Engine {
              from restante.partition",
         );
         let (postgres, partitions, indexed_partitions, inbox) = facts.fetch_one(self.db.pool()).await?;
-        let own = self.config.exports.store.is_none().then_some(("(data directory)", &self.exports.default_store));
-        let stores = own.into_iter().chain(self.exports.stores.iter().map(|(name, store)| (name.as_str(), store)));
-        let stores: Vec<_> =
-            stores.map(|(name, store)| reach(name, store.as_ref(), self.exports.is_written_to(name))).collect();
+        let names: BTreeSet<_> = self.exports.stores.keys().map(Some).chain(self.exports.written_stores()).collect();
+        let stores: Vec<_> = names.into_iter().map(|name| self.store_health(name)).collect();
         Ok(Health {
             is_listening: self.db.is_listening(),
             postgres,
@@ -62,23 +65,23 @@ impl Engine {
             duties: duties::list(&self.db).await?,
             replica: self.replica.as_ref().map(|replica| replica.state()),
             stores: futures::future::join_all(stores).await,
+            bridges: self.bridge_states().await?,
             schedules: self.exports.schedule_states().await?,
             notifiers: self.alerts.notifier_health().await?,
         })
     }
-}
 
-async fn reach(name: &str, store: &dyn Store, is_written_to: bool) -> StoreHealth {
-    let reach = async {
-        // A directory for packages does not exist until it is first used.
-        if is_written_to {
-            store.location().await?;
-        }
-        store.reach().await
-    };
-    let error = match tokio::time::timeout(STORE_PATIENCE, reach).await {
-        Ok(reached) => reached.err().map(|error| error.to_string()),
-        Err(_) => Some("no answer within 2s".into()),
-    };
-    StoreHealth { name: name.into(), error }
+    async fn store_health(&self, name: Option<&String>) -> StoreHealth {
+        let reach = async {
+            match name.filter(|_| !self.exports.written_stores().contains(&name)) {
+                Some(name) => self.exports.stores[name].reach().await,
+                None => self.exports.store_for_writing(name).await?.0.reach().await,
+            }
+        };
+        let error = match tokio::time::timeout(STORE_PATIENCE, reach).await {
+            Ok(reached) => reached.err().map(|error| error.to_string()),
+            Err(_) => Some("no answer within 2s".into()),
+        };
+        StoreHealth { name: name.map_or("(data directory)".into(), String::clone), error }
+    }
 }

@@ -22,6 +22,7 @@ pub mod sources;
 
 pub mod entries;
 
+pub mod bridges;
 pub mod retry;
 
 pub mod exports;

@@ -82,6 +82,11 @@ impl Engine {
                 f64::from(duty.is_stalled),
             );
         }
+        for bridge in self.bridge_states().await? {
+            let labels = [("bridge", bridge.name.as_str())];
+            page.put("bridge_up", "Whether the bridge is draining.", &labels, f64::from(bridge.error.is_none()));
+            page.put("bridge_messages_total", "Messages that the bridge has stored.", &labels, bridge.taken as f64);
+        }
         page.put("alerts_firing", "Alerts that are firing.", &[], self.alerts.firing(actor).await?.len() as f64);
         for notifier in self.alerts.notifier_health().await? {
             page.put(

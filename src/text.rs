@@ -63,3 +63,11 @@ pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
 pub(crate) fn like_literal(text: &str) -> String {
     storable(text.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_"))
 }
+
+/// A length of time in its largest `units` units, such as "3 d 4 h".
+pub fn duration(seconds: i64, units: usize) -> String {
+    let parts = [(seconds / 86_400, "d"), (seconds / 3600 % 24, "h"), (seconds / 60 % 60, "min"), (seconds % 60, "s")];
+    let parts = parts.into_iter().skip_while(|(amount, _)| *amount <= 0).take(units).filter(|(amount, _)| *amount > 0);
+    let words: Vec<_> = parts.map(|(amount, unit)| format!("{amount} {unit}")).collect();
+    if words.is_empty() { "0 s".into() } else { words.join(" ") }
+}

@@ -19,14 +19,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Each thread keeps memory of its own. Two packages being built hold eight at most while they wait for others.
 const BLOCKING_THREADS: usize = 16;
 
-fn main() -> ExitCode {
+fn main() -> std::io::Result<ExitCode> {
     let runtime =
-        tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(BLOCKING_THREADS).build();
-    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(cli::Cli::parse().run())) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        }
-    }
+        tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(BLOCKING_THREADS).build()?;
+    Ok(runtime.block_on(cli::Cli::parse().run()))
 }

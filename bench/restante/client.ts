@@ -45,7 +45,7 @@ export class Client {
   async logIn() {
     const form = { "content-type": "application/x-www-form-urlencoded" };
     const { headers } = await this.#send("/actions/log_in", form, `name=${USER}&password=${this.#password}`);
-    this.#cookie = String(headers["set-cookie"]).split(";")[0];
+    this.#cookie = /restante_session=[^;]+/.exec(String(headers["set-cookie"]))?.[0];
   }
 
   /** The text of a page, or of a route of the API. */

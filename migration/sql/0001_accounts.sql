@@ -26,7 +26,9 @@ create unique index account_token on restante.account (secret_hash) where kind =
 create table restante.account_link (
     secret_hash text primary key,
     account_id  bigint references restante.account,
-    expires_at  timestamptz not null
+    expires_at  timestamptz not null,
+    -- It works only while this account is an admin. Null for the command line.
+    maker_id    bigint references restante.account
 );
 
 -- A session is worth something only while its login is here, so ending one never races with saving the other.

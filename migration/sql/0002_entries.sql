@@ -76,6 +76,8 @@ create table restante.entry_content (
     context      jsonb,
     payload      jsonb,
     headers      text,
+    -- For a message from a broker, what a replay to it needs, as JSON.
+    envelope     text,
     stack        text,
     body         bytea
 ) partition by range (id);

@@ -10,7 +10,8 @@ create table restante.export (
     subject      text not null,
     -- Equal requests have equal hashes.
     request_hash text not null,
-    -- The schedule that asked for it, with that schedule's own store and lifetime, if it has them.
+    -- The schedule that asked for it, with that schedule's own store and lifetime, if it has them. Once it is READY,
+    -- `store` is the name of the one that it went to.
     schedule     text,
     store        text,
     ttl_ms       bigint,

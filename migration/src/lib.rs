@@ -7,6 +7,9 @@ pub struct Migrator;
 
 pub use sea_orm_migration::MigratorTrait;
 
+/// The function `restante.dead_letter` and its table, which can also be installed alone.
+pub const INBOX: &str = include_str!("../sql/0005_inbox.sql");
+
 macro_rules! scripts {
     ($($name:literal),* $(,)?) => {
         vec![$(Box::new(Script { name: $name, sql: include_str!(concat!("../sql/", $name, ".sql")) })),*]
@@ -25,6 +28,7 @@ impl MigratorTrait for Migrator {
             "0007_exports",
             "0008_alerts",
             "0009_reports",
+            "0010_bridges",
         ]
     }
 

@@ -15,9 +15,6 @@ def read(rig: Rig, dice: random.Random) -> None:
         page = response.read().decode()
     if response.status == 200:
         rig.record.count("pages: read")
-    elif response.status == 500 and not page:
-        # The session layer's own answer when the database goes before the session is saved. A panic shows in the log.
-        rig.record.count("pages: blank, with a 500")
     elif response.status != 404 or path != "/entries/1":
         rig.record.breach("recovery", f"{path} answered {response.status}, not 503")
     if MARKUP in page or CREDENTIAL in page:

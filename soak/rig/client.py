@@ -34,7 +34,8 @@ class Client:
         if not cookies:
             raise RuntimeError(f"logging in gave {response.status} and no cookie")
         self.cookie = {"cookie": "; ".join(cookies)}
-        self._record.secret("the session", max(cookies, key=len).partition("=")[2])
+        for cookie in cookies:
+            self._record.secret("a cookie", cookie.partition("=")[2])
 
     @contextlib.contextmanager
     def connect(self, timeout: float = TIMEOUT) -> Iterator[http.client.HTTPConnection]:

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Error, Result, Secret, Span, Time,
-    actor::{Actor, Role},
+    actor::{AccountId, Actor, Role},
     db::{Db, Lock, Tx},
 };
 
@@ -19,11 +19,11 @@ pub struct Link {
     pub expires_at: Time,
 }
 
-pub(super) async fn make(tx: &mut Tx, account: Option<i64>, lifetime: Span) -> Result<Link> {
+pub(super) async fn make(tx: &mut Tx, maker: Option<AccountId>, account: Option<i64>, lifetime: Span) -> Result<Link> {
     let secret = Secret::random("");
     let insert =
-        sqlx::query_scalar("insert into restante.account_link values ($1, $2, now() + $3) returning expires_at");
-    let expires_at = insert.bind(secret.hash()).bind(account).bind(lifetime.0).fetch_one(tx.sql()).await?;
+        sqlx::query_scalar("insert into restante.account_link values ($1, $2, now() + $3, $4) returning expires_at");
+    let expires_at = insert.bind(secret.hash()).bind(account).bind(lifetime.0).bind(maker).fetch_one(tx.sql()).await?;
     Ok(Link { secret, expires_at })
 }
 
@@ -33,7 +33,7 @@ pub async fn offer_setup(db: &Db) -> Result<Option<Link>> {
     if row::active(User).one(&tx).await?.is_some() {
         return Ok(None);
     }
-    let link = make(&mut tx, None, Span::days(1)).await?;
+    let link = make(&mut tx, None, None, Span::days(1)).await?;
     tx.commit().await?;
     Ok(Some(link))
 }
@@ -48,7 +48,9 @@ async fn holder_in(db: impl PgExecutor<'_>, secret: &Secret) -> Result<Option<St
         "with users as (select * from restante.account where kind = 'user' and disabled_at is null)
          select u.name from restante.account_link l left join users u on u.id = l.account_id
          where l.secret_hash = $1 and l.expires_at > now()
-           and (u.id is not null or l.account_id is null and not exists (select from users))",
+           and (u.id is not null or l.account_id is null and not exists (select from users))
+           and (l.maker_id is null or exists (
+               select from restante.account where id = l.maker_id and 'admin' = any(roles) and disabled_at is null))",
     );
     found.bind(secret.hash()).fetch_optional(db).await?.ok_or_else(|| {
         Error::Gone(

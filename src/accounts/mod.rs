@@ -144,7 +144,8 @@ async fn insert(tx: &Tx, actor: &Actor, new: NewAccount<'_>) -> Result<row::Mode
     };
     let row = row.insert(tx).await.map_err(|error| match error.sql_err() {
         Some(SqlErr::UniqueConstraintViolation(_)) => {
-            Error::Conflict(format!("there is already a {kind} named `{name}`"))
+            let advice = if kind == AccountKind::User { "; for a new link, reset their password" } else { "" };
+            Error::Conflict(format!("there is already a {kind} named `{name}`{advice}"))
         }
         _ => error.into(),
     })?;

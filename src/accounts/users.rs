@@ -31,7 +31,7 @@ pub async fn invite(db: &Db, actor: &Actor, name: &str, roles: &[Role]) -> Resul
     actor.require(Permission::Administer)?;
     let mut tx = db.begin().await?;
     let user = super::insert(&tx, actor, NewAccount::user(name, roles, None)).await?;
-    let link = links::make(&mut tx, Some(user.id), Span::days(7)).await?;
+    let link = links::make(&mut tx, actor.account, Some(user.id), Span::days(7)).await?;
     tx.commit().await?;
     Ok(link)
 }
@@ -45,7 +45,7 @@ pub async fn reset_password(db: &Db, actor: &Actor, name: &str) -> Result<Link> 
         super::keep_an_admin(&tx, &user).await?;
     }
     replace_password(&mut tx, actor, &user, None).await?;
-    let link = links::make(&mut tx, Some(user.id), Span::days(1)).await?;
+    let link = links::make(&mut tx, actor.account, Some(user.id), Span::days(1)).await?;
     tx.commit().await?;
     Ok(link)
 }

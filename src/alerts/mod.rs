@@ -36,6 +36,8 @@ pub struct Alerts {
     db: Db,
     rules: Vec<Rule>,
     notifiers: BTreeMap<String, notify::Notifier>,
+    /// The names of those in the configuration.
+    bridges: Vec<String>,
     /// Where links lead, with no slash at its end.
     site: String,
     resting: tokio::sync::Mutex<HashMap<String, Instant>>,
@@ -57,6 +59,7 @@ impl Alerts {
         db: Db,
         settings: &BTreeMap<String, RuleSettings>,
         notifiers: &BTreeMap<String, NotifierSettings>,
+        bridges: Vec<String>,
         site: Option<&Url>,
         base: &Path,
     ) -> Result<Self> {
@@ -69,6 +72,7 @@ impl Alerts {
             db,
             rules: rules(settings, notifiers)?,
             notifiers: notifiers.iter().map(open).collect::<Result<_>>()?,
+            bridges,
             site: site.map_or("", |url| url.as_str().trim_end_matches('/')).into(),
             resting: Default::default(),
         })
@@ -84,14 +88,35 @@ impl Alerts {
         let mut firing: Vec<Alert> =
             firing.bind(column(&self.rules, |rule| &rule.name)).fetch_all(self.db.pool()).await?;
         // The duty that raises alerts cannot tell of its own stalling.
-        let duties = duties::list(&self.db).await?;
-        if let Some(duty) = duties.into_iter().find(|duty| duty.name == "alerts" && duty.is_stalled) {
-            let title = "Alerts are not being checked. Is any server running the duties?".into();
+        if let Some(duty) = self.own_duty_if_stalled().await? {
+            let title = "Background work has stalled. Is any server running the duties?".into();
             let (rule, since) = (Watch::DutyStalled.to_string(), duty.succeeded_at.unwrap_or_else(chrono::Utc::now));
-            firing.retain(|alert| (&alert.rule, &alert.subject) != (&rule, &duty.name));
-            firing.insert(0, Alert { rule, subject: duty.name, title, path: "/settings".into(), since });
+            firing.retain(|alert| alert.rule != rule);
+            firing.insert(0, Alert { rule, subject: String::new(), title, path: "/settings".into(), since });
         }
         Ok(firing)
+    }
+
+    async fn own_duty_if_stalled(&self) -> Result<Option<duties::DutyHealth>> {
+        Ok(duties::list(&self.db).await?.into_iter().find(|duty| duty.name == "alerts" && duty.is_stalled))
+    }
+
+    /// For a process that runs no duties: if no other does either, it is the only one that can say so.
+    pub async fn stand_in(&self) -> Result<()> {
+        if self.own_duty_if_stalled().await?.is_some() {
+            self.evaluate().await?;
+            while self.send_due().await? > 0 {}
+        }
+        Ok(())
+    }
+
+    /// A warning for each rule about a source that is not among `known`.
+    pub(crate) fn unknown_sources(&self, known: &[String]) -> Vec<String> {
+        let is_stray =
+            |rule: &&Rule| rule.watch.keys().contains(&"source") && !known.iter().any(|name| rule.is_about(name));
+        let warning =
+            |rule: &Rule| Some(format!("`{}` is about `{}`, which is no source yet", rule.name, rule.only.as_ref()?));
+        self.rules.iter().filter(is_stray).filter_map(warning).collect()
     }
 
     /// The duty that looks at every rule, and fires and clears their alerts.
@@ -126,7 +151,7 @@ impl Alerts {
         let lock =
             sqlx::query_scalar("select pg_try_advisory_xact_lock($1, $2)").bind(LOCK_SPACE).bind(Lock::Alerts as i32);
         if lock.fetch_one(tx.sql()).await? {
-            let queued = record(&mut tx, rule, &rule.observe(&self.db).await?).await?;
+            let queued = record(&mut tx, rule, &rule.observe(&self.db, &self.bridges).await?).await?;
             tx.commit().await?;
             if queued > 0 {
                 self.db.nudge(Topic::Notifications);

@@ -75,7 +75,7 @@ impl Notifier {
         let body = if self.is_slack {
             let lead = match kind.as_str() {
                 "alert.firing" => "*Firing:* ",
-                "alert.cleared" => "*Cleared:* ",
+                "alert.cleared" => "*Cleared.* It was: ",
                 _ => "",
             };
             // Slack takes these three characters as markup, and no others can make a link or a mention.

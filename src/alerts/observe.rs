@@ -5,6 +5,7 @@ use super::rule::{Rule, Watch};
 use crate::{
     Result, Span,
     actor::Actor,
+    bridges,
     db::Db,
     duties,
     entries::{
@@ -37,6 +38,10 @@ fn entries_path(filter: &impl ToString) -> String {
     )
 }
 
+fn in_words(span: Span) -> String {
+    text::duration(span.0.as_secs() as i64, 2)
+}
+
 fn in_source(source: &str, more: &str) -> String {
     entries_path(&format!("{} {more}", Term::is(Field::Source, source)))
 }
@@ -46,7 +51,7 @@ impl Rule {
         self.window.unwrap_or(USUAL_WINDOW)
     }
 
-    fn is_about(&self, name: &str) -> bool {
+    pub(super) fn is_about(&self, name: &str) -> bool {
         self.only.as_ref().is_none_or(|only| text::fold(only) == text::fold(name))
     }
 
@@ -55,9 +60,11 @@ impl Rule {
         let words = |amount: f64| match self.watch {
             Watch::SuccessRate => format!("{:.0}%", (amount * 100.0).floor()),
             Watch::TimeToRetry | Watch::OldestUnresolved | Watch::ExportDuration if amount >= 1.0 => {
-                Span::seconds(amount as u64).to_string().split(' ').take(2).collect::<Vec<_>>().join(" ")
+                text::duration(amount as i64, 2)
             }
-            Watch::TimeToRetry | Watch::OldestUnresolved | Watch::ExportDuration => format!("{:.0}ms", amount * 1000.0),
+            Watch::TimeToRetry | Watch::OldestUnresolved | Watch::ExportDuration => {
+                format!("{:.0} ms", amount * 1000.0)
+            }
             _ => ((amount * 100.0).round() / 100.0).to_string(),
         };
         let above = self.above.filter(|limit| value > *limit).map(|limit| format!("above {}", words(limit)));
@@ -65,7 +72,7 @@ impl Rule {
         Some((words(value), above.or(below)?))
     }
 
-    pub(super) async fn observe(&self, db: &Db) -> Result<Vec<Sighting>> {
+    pub(super) async fn observe(&self, db: &Db, bridges: &[String]) -> Result<Vec<Sighting>> {
         match self.watch {
             Watch::Entries => self.matches(db).await,
             Watch::Arrivals | Watch::RetryRate | Watch::TimeToRetry | Watch::SuccessRate => self.activity(db).await,
@@ -74,6 +81,7 @@ impl Rule {
             Watch::DestinationDown => self.destinations(db).await,
             Watch::ExportDuration | Watch::ExportFailures => self.recipes(db).await,
             Watch::ExportFailed | Watch::ExportReady => self.exports(db).await,
+            Watch::BridgeDown => broken(db, bridges).await,
             Watch::DeletionOverdue => overdue(db).await,
             Watch::DutyStalled => stalled(db).await,
         }
@@ -106,7 +114,7 @@ impl Rule {
                 _ => ("success after retry", rates.success_rate.filter(|_| total.attempts >= FEWEST_ATTEMPTS)?, tried),
             };
             let (value, limit) = self.breach(value)?;
-            let title = format!("{}: {value} {what} over the last {span}, {limit}", source.name);
+            let title = format!("{}: {value} {what} over the last {}, {limit}", source.name, in_words(span));
             Some(Sighting { path: in_source(&source.name, &filter), subject: source.name, title })
         };
         let sources = sources::by_id(db.orm()).await?.into_values();
@@ -137,8 +145,8 @@ impl Rule {
         );
         let causes = causes.bind(self.window().whole()).bind(MOST_NEW_CAUSES).fetch_all(db.pool()).await?;
         let sighting = |(id, source, kind): (i64, String, String)| {
-            let title = format!("{source}: a new cause{}{kind}", if kind.is_empty() { "" } else { ", " });
-            Sighting { subject: format!("cause {id}"), title, path: format!("/causes/{id}") }
+            let title = format!("{source}: cause {id} is new{}{kind}", if kind.is_empty() { "" } else { ", " });
+            Sighting { subject: id.to_string(), title, path: format!("/causes/{id}") }
         };
         Ok(causes.into_iter().filter(|(_, source, _)| self.is_about(source)).map(sighting).collect())
     }
@@ -163,7 +171,7 @@ impl Rule {
                 _ => ("failed", figures.failed as f64, "FAILED"),
             };
             let ((value, limit), recipe) = (self.breach(value)?, figures.recipe);
-            let title = format!("Exports of {recipe}: {value} {what} over the last {span}, {limit}");
+            let title = format!("Exports of {recipe}: {value} {what} over the last {}, {limit}", in_words(span));
             Some(Sighting { path: format!("/exports?state={state}&recipe={recipe}"), subject: recipe, title })
         };
         Ok(recipes.into_iter().filter(|figures| self.is_about(&figures.recipe)).filter_map(sighting).collect())
@@ -171,20 +179,35 @@ impl Rule {
 
     async fn exports(&self, db: &Db) -> Result<Vec<Sighting>> {
         let (what, sql) = match self.watch {
-            Watch::ExportReady => ("is ready", "select id, recipe from restante.export where ready_at > now() - $1"),
+            Watch::ExportReady => {
+                ("is ready", "select id, recipe, schedule from restante.export where ready_at > now() - $1")
+            }
             _ => (
                 "failed",
-                "select id, recipe from restante.export where state = 'FAILED' and end_reason is null and ended_at > now() - $1",
+                "select id, recipe, schedule from restante.export where state = 'FAILED' and end_reason is null and ended_at > now() - $1",
             ),
         };
-        let exports: Vec<(i64, String)> = sqlx::query_as(sql).bind(self.window().whole()).fetch_all(db.pool()).await?;
-        let sighting = |(id, recipe)| Sighting {
-            subject: format!("export {id}"),
-            title: format!("Export {id}, of {recipe}, {what}"),
+        let exports: Vec<(i64, String, Option<String>)> =
+            sqlx::query_as(sql).bind(self.window().whole()).fetch_all(db.pool()).await?;
+        let sighting = |(id, recipe, schedule): (i64, String, Option<String>)| Sighting {
+            subject: id.to_string(),
+            title: format!(
+                "Export {id}, of {}, {what}",
+                schedule.map_or(recipe, |name| format!("the schedule {name}"))
+            ),
             path: format!("/exports/{id}"),
         };
-        Ok(exports.into_iter().filter(|(_, recipe)| self.is_about(recipe)).map(sighting).collect())
+        Ok(exports.into_iter().filter(|(_, recipe, _)| self.is_about(recipe)).map(sighting).collect())
     }
+}
+
+async fn broken(db: &Db, names: &[String]) -> Result<Vec<Sighting>> {
+    let sighting = |bridge: bridges::BridgeState| Sighting {
+        title: format!("The bridge {} is not draining", bridge.name),
+        path: "/settings".into(),
+        subject: bridge.name,
+    };
+    Ok(bridges::states(db, names).await?.into_iter().filter(|bridge| bridge.error.is_some()).map(sighting).collect())
 }
 
 async fn overdue(db: &Db) -> Result<Vec<Sighting>> {
@@ -198,10 +221,12 @@ async fn overdue(db: &Db) -> Result<Vec<Sighting>> {
 }
 
 async fn stalled(db: &Db) -> Result<Vec<Sighting>> {
-    let sighting = |duty: duties::DutyHealth| Sighting {
-        title: format!("Background work has stalled: {}", duty.name),
+    let stalled: Vec<_> =
+        duties::list(db).await?.into_iter().filter(|duty| duty.is_stalled).map(|duty| duty.name).collect();
+    let title = format!("Background work has stalled: {}", stalled.join(", "));
+    Ok(Vec::from_iter((!stalled.is_empty()).then(|| Sighting {
+        subject: String::new(),
+        title,
         path: "/settings".into(),
-        subject: duty.name,
-    };
-    Ok(duties::list(db).await?.into_iter().filter(|duty| duty.is_stalled).map(sighting).collect())
+    })))
 }

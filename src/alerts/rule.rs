@@ -18,6 +18,7 @@ word_enum!(Watch {
     ExportFailures = "export_failures",
     NewCause = "new_cause",
     DestinationDown = "destination_down",
+    BridgeDown = "bridge_down",
     ExportFailed = "export_failed",
     ExportReady = "export_ready",
     DeletionOverdue = "deletion_overdue",
@@ -26,7 +27,7 @@ word_enum!(Watch {
 
 impl Watch {
     /// The keys that apply to it, besides those of every rule.
-    fn keys(self) -> &'static [&'static str] {
+    pub(super) fn keys(self) -> &'static [&'static str] {
         match self {
             Self::Entries => &["above", "below", "window", "q"],
             Self::Arrivals | Self::RetryRate | Self::TimeToRetry | Self::SuccessRate => {
@@ -37,7 +38,7 @@ impl Watch {
             Self::NewCause => &["window", "source"],
             Self::DestinationDown => &["source"],
             Self::ExportFailed | Self::ExportReady => &["window", "recipe"],
-            Self::DeletionOverdue | Self::DutyStalled => &[],
+            Self::BridgeDown | Self::DeletionOverdue | Self::DutyStalled => &[],
         }
     }
 }
@@ -46,6 +47,7 @@ impl Watch {
 const BUILT_IN: &str = r#"
     new_cause = {}
     destination_down = { for = "1m" }
+    bridge_down = { for = "1m" }
     success_rate = { below = "50%" }
     oldest_unresolved = { above = "3d" }
     export_failed = {}
@@ -66,7 +68,7 @@ pub struct RuleSettings {
     hold: Option<Span>,
     q: Option<String>,
     source: Option<String>,
-    recipe: Option<String>,
+    pub(crate) recipe: Option<String>,
     notify: Option<Vec<String>>,
     enabled: Option<bool>,
 }
@@ -74,19 +76,25 @@ pub struct RuleSettings {
 /// A number, a percentage as a share of one, or a duration in seconds.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "serde_json::Value")]
-struct Amount(f64);
+struct Amount(f64, Unit);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Unit {
+    Plain,
+    Share,
+    Seconds,
+}
 
 impl TryFrom<serde_json::Value> for Amount {
     type Error = String;
 
     fn try_from(value: serde_json::Value) -> Result<Self, String> {
-        let written = |text: &str| match text.trim().strip_suffix('%') {
-            Some(percent) => percent.trim().parse::<f64>().ok().map(|percent| percent / 100.0),
-            None => text.trim().parse().ok().or_else(|| Some(text.parse::<Span>().ok()?.0.as_secs_f64())),
-        };
-        let amount =
-            value.as_f64().or_else(|| written(value.as_str()?)).filter(|amount| amount.is_finite() && *amount >= 0.0);
-        amount.map(Self).ok_or_else(|| format!("{value} is not an amount, such as 100, \"50%\" or \"15m\""))
+        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+        let number = |text: &str| text.trim().parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0);
+        let share = || Some(Self(number(text.trim().strip_suffix('%')?)? / 100.0, Unit::Share));
+        let seconds = || Some(Self(text.parse::<Span>().ok()?.0.as_secs_f64(), Unit::Seconds));
+        let amount = number(&text).map(|number| Self(number, Unit::Plain)).or_else(share).or_else(seconds);
+        amount.ok_or_else(|| format!("{value} is not an amount, such as 100, \"50%\" or \"15m\""))
     }
 }
 
@@ -144,8 +152,17 @@ impl RuleSettings {
         if watch.keys().contains(&"above") && above.or(below).is_none() {
             return refuse(format!("{watch} needs a threshold, such as `above = 100`"));
         }
-        if watch == Watch::SuccessRate && above.into_iter().chain(below).any(|share| share > 1.0) {
-            return refuse("a success rate is at most 1; write a percentage as \"90%\"".into());
+        let (fits, wanted): (fn(Amount) -> bool, _) = match watch {
+            Watch::SuccessRate => {
+                (|amount| amount.1 != Unit::Seconds && amount.0 <= 1.0, "a share of at most 1, or \"90%\"")
+            }
+            Watch::TimeToRetry | Watch::OldestUnresolved | Watch::ExportDuration => {
+                (|amount| amount.1 == Unit::Seconds || amount.0 == 0.0, "a duration, such as \"15m\"")
+            }
+            _ => (|amount| amount.1 == Unit::Plain, "a plain number"),
+        };
+        if !self.above.into_iter().chain(self.below).all(fits) {
+            return refuse(format!("{watch} takes {wanted}"));
         }
         if self.window.is_some_and(|window| !(Span::seconds(60)..=Span::days(365)).contains(&window)) {
             return refuse("`window` must be from 1m to 365d".into());

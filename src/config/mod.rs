@@ -17,6 +17,7 @@ use crate::{
     accounts::logins::SessionSettings,
     actor::Permission,
     alerts::{self, NotifierSettings, RuleSettings},
+    bridges::BridgeSettings,
     db::{DatabaseSettings, ReplicaSettings},
     entries::retention::Retention,
     exports::{ExportSettings, Recipe, Schedule},
@@ -35,6 +36,7 @@ pub struct Config {
     pub replica: Option<ReplicaSettings>,
     pub retention: Retention,
     pub sources: BTreeMap<String, SourceSettings>,
+    pub bridges: BTreeMap<String, BridgeSettings>,
     pub databases: BTreeMap<String, DatabaseSettings>,
     pub stores: BTreeMap<String, StoreSettings>,
     pub exports: ExportSettings,
@@ -56,9 +58,31 @@ impl Config {
     }
 
     pub fn parse(text: &str) -> Result<Self> {
-        let config: Self = read::from_toml(text, |name| std::env::var(name).ok())?;
+        let mut config: Self = read::from_toml(text, |name| std::env::var(name).ok())?;
+        config.lead_back_over_bridges()?;
         config.validate().map_err(Error::Invalid)?;
         Ok(config)
+    }
+
+    /// A bridge's source replays to the bridge's broker, unless it has a destination of its own.
+    fn lead_back_over_bridges(&mut self) -> Result<()> {
+        let mut given = BTreeSet::new();
+        for (name, bridge) in &self.bridges {
+            let refuse = |why: &dyn std::fmt::Display| Error::Invalid(format!("[bridges.{name}]: {why}"));
+            let Some((source, way_back)) = bridge.way_back().map_err(|error| refuse(&error))? else { continue };
+            let source =
+                self.sources.keys().find(|known| text::fold(known) == text::fold(&source)).cloned().unwrap_or(source);
+            let destination = &mut self.sources.entry(source.clone()).or_default().destination;
+            if destination.is_none() {
+                given.insert(source);
+                *destination = Some(way_back);
+            } else if given.contains(&source) && *destination != Some(way_back) {
+                return Err(refuse(&format!(
+                    "another bridge of `{source}` has another broker or origin; give each a source of its own"
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn validate(&self) -> Result<(), String> {
@@ -108,6 +132,9 @@ impl Config {
             file_names(&[name]).map_err(|error| format!("{place}: {error}"))?;
             schedule.validate(&recipes).map_err(|error| format!("{place}: {error}"))?;
             schedule.store.iter().try_for_each(|name| store(name, &place))?;
+        }
+        for (name, recipe) in self.alerts.iter().filter_map(|(name, rule)| Some((name, rule.recipe.as_ref()?))) {
+            require(recipes.contains_key(recipe), || format!("[alerts.{name}]: there is no [recipes.{recipe}]"))?;
         }
         alerts::rules(&self.alerts, &self.notifiers).map(drop).map_err(|error| error.to_string())
     }

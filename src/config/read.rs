@@ -32,7 +32,11 @@ pub(super) fn from_toml<T: DeserializeOwned>(text: &str, environment: impl Fn(&s
         let key = keys.iter().filter(|(offset, key)| *offset >= start(&error) && Some(key.as_str()) == unknown).min();
         at(
             key.map_or(start(&error), |(offset, _)| *offset),
-            &error.message().replacen("unknown field", "unknown key", 1),
+            &error
+                .message()
+                .replacen("unknown field", "unknown key", 1)
+                .replace("expected a sequence", "expected a list in square brackets")
+                .replace("relative URL without a base", "a URL begins with https:// or http://"),
         )
     })
 }
@@ -47,6 +51,9 @@ fn expand_table(
 ) -> Expanded {
     table.iter_mut().try_for_each(|(key, value)| {
         keys.push((key.span().start, key.get_ref().to_string()));
+        if let ("kind", DeValue::String(kind)) = (key.get_ref().as_ref(), value.get_mut()) {
+            *kind = kind.trim().to_lowercase().into();
+        }
         expand(value, environment, keys)
     })
 }

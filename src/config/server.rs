@@ -31,7 +31,11 @@ impl TryFrom<String> for Network {
 
     fn try_from(text: String) -> Result<Self, String> {
         let network = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
-        network.map(Self).map_err(|_| format!("`{text}` is not an address, or a network such as 10.0.0.0/8"))
+        match network {
+            Ok(network) if network.prefix_len() > 0 => Ok(Self(network)),
+            Ok(_) => Err(format!("`{text}` would let anyone give a false address; list your proxies' own")),
+            Err(_) => Err(format!("`{text}` is not an address, or a network such as 10.0.0.0/8")),
+        }
     }
 }
 

@@ -47,7 +47,9 @@ impl Db {
     pub async fn connect(url: &Secret) -> Result<Self> {
         let options = connect_options(url)?;
         // A pool would keep trying in silence; one plain connection says at once what is wrong.
-        let refused = |error| Error::Unavailable(format!("cannot connect to PostgreSQL: {}", describe_sql(&error)));
+        let host = format!("{}:{}", options.get_host(), options.get_port());
+        let refused =
+            |error| Error::Unavailable(format!("cannot connect to PostgreSQL at {host}: {}", describe_sql(&error)));
         let mut first = options.connect().await.map_err(refused)?;
         let (version, encoding): (i32, String) =
             sqlx::query_as("select current_setting('server_version_num')::int, current_setting('server_encoding')")

@@ -20,6 +20,8 @@ const CREDENTIAL_WORDS: &[&str] = &[
     "jwt",
     "sessionid",
     "subscriptionkey",
+    // Undecodable properties, which may hold any header.
+    "amqpproperties",
 ];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -36,6 +38,15 @@ pub struct Header {
 impl Header {
     pub fn new(name: &str, value: &str) -> Self {
         Self { name: name.into(), value: Some(value.into()), value_base64: None }
+    }
+
+    pub fn of_bytes(name: &str, value: Option<&[u8]>) -> Self {
+        match value.map(str::from_utf8) {
+            Some(Ok(text)) => Self::new(name, text),
+            _ => {
+                Self { name: name.into(), value: None, value_base64: value.map(|bytes| BASE64_STANDARD.encode(bytes)) }
+            }
+        }
     }
 
     pub fn bytes(&self) -> Option<Vec<u8>> {

@@ -14,10 +14,9 @@ use serde::Deserialize;
 use sha2::Sha256;
 use url::Url;
 
-use super::{Destination, Message, Outcome, REPLY_BYTES, Verdict};
+use super::{CONNECT_TIMEOUT, Destination, Message, Outcome, REPLY_BYTES, Verdict};
 use crate::{CaFile, Error, Result, Secret, Span, error::root_cause};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(86_400);
 
 /// Headers that describe the original's own hop or framing, or that each delivery sets afresh.
@@ -38,7 +37,7 @@ const NOT_FORWARDED: &[&str] = &[
 ];
 const NOT_FORWARDED_PREFIXES: &[&str] = &["proxy-", "x-forwarded-", "webhook-", "restante-"];
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct HttpSettings {
     pub url: Url,
@@ -138,12 +137,10 @@ impl Webhook {
         }
         let ours = [
             (CONTENT_TYPE.as_str(), message.content_type.clone()),
-            ("restante-entry", Some(message.entry.to_string())),
-            ("restante-attempt", Some(message.attempt.to_string())),
             ("restante-event-type", message.event_type.clone().filter(|name| name.len() <= 256)),
             ("restante-tombstone", message.body.is_none().then(|| "true".into())),
         ];
-        for (name, value) in ours {
+        for (name, value) in ours.into_iter().chain(message.own_headers().map(|(name, value)| (name, Some(value)))) {
             if let Some(value) = value.and_then(|value| HeaderValue::try_from(value).ok()) {
                 headers.insert(name, value);
             }

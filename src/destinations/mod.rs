@@ -2,6 +2,10 @@
 
 mod headers;
 mod http;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod kafka_settings;
+mod rabbitmq;
 mod sql;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
@@ -10,7 +14,14 @@ use bytes::Bytes;
 pub use headers::Header;
 pub(crate) use http::Webhook;
 pub use http::{HttpSettings, sign};
-use serde::Deserialize;
+#[cfg(feature = "kafka")]
+pub(crate) use kafka::{Complaints, Envelope as KafkaEnvelope, client_config};
+pub use kafka_settings::KafkaSettings;
+#[cfg(not(feature = "kafka"))]
+pub(crate) use kafka_settings::no_kafka;
+pub use rabbitmq::RabbitSettings;
+pub(crate) use rabbitmq::{Envelope as RabbitEnvelope, Rabbit};
+use serde::{Deserialize, de::DeserializeOwned};
 pub use sql::SqlSettings;
 use sqlx::PgPool;
 
@@ -19,8 +30,10 @@ use crate::Result;
 /// How much of a reply is kept with its attempt.
 pub(crate) const REPLY_BYTES: usize = 1000;
 
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// One delivery of an entry.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Message {
     pub entry: i64,
     pub attempt: i32,
@@ -29,6 +42,20 @@ pub struct Message {
     pub headers: Vec<Header>,
     /// Absent for a tombstone.
     pub body: Option<Bytes>,
+    /// If it came from a broker, what a replay to that needs.
+    pub envelope: Option<String>,
+}
+
+impl Message {
+    /// The headers by which a delivery that fails is known again.
+    fn own_headers(&self) -> [(&'static str, String); 2] {
+        [("restante-entry", self.entry.to_string()), ("restante-attempt", self.attempt.to_string())]
+    }
+
+    /// Nothing, if it did not come from this kind of broker.
+    fn envelope_of<T: DeserializeOwned>(&self, broker: &str) -> Option<T> {
+        serde_json::from_str::<BTreeMap<String, T>>(self.envelope.as_ref()?).ok()?.remove(broker)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,15 +112,23 @@ pub trait Destination: Send + Sync {
     async fn check(&self) -> Result<()>;
 }
 
-word_enum!(Kind { Http = "http", Sql = "sql", Pull = "pull" });
+word_enum!(Kind { Http = "http", Sql = "sql", Pull = "pull", Rabbitmq = "rabbitmq", Kafka = "kafka" });
+
+impl Kind {
+    pub fn is_broker(self) -> bool {
+        matches!(self, Self::Rabbitmq | Self::Kafka)
+    }
+}
 
 /// A source's `destination`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
 pub enum DestinationSettings {
     Http(HttpSettings),
     Sql(SqlSettings),
     Pull {},
+    Rabbitmq(RabbitSettings),
+    Kafka(KafkaSettings),
 }
 
 impl DestinationSettings {
@@ -103,6 +138,8 @@ impl DestinationSettings {
             Self::Http(http) => (Kind::Http, http.url.origin().ascii_serialization()),
             Self::Sql(sql) => (Kind::Sql, sql.database.clone()),
             Self::Pull {} => (Kind::Pull, String::new()),
+            Self::Rabbitmq(rabbit) => (Kind::Rabbitmq, rabbit.host()),
+            Self::Kafka(kafka) => (Kind::Kafka, kafka.brokers.clone()),
         }
     }
 
@@ -116,6 +153,11 @@ impl DestinationSettings {
             Self::Http(settings) => Some(Arc::new(http::Webhook::new(settings, base)?)),
             Self::Sql(settings) => Some(Arc::new(sql::Statement::new(settings, databases)?)),
             Self::Pull {} => None,
+            Self::Rabbitmq(settings) => Some(Arc::new(rabbitmq::Publisher::new(settings, base)?)),
+            #[cfg(feature = "kafka")]
+            Self::Kafka(settings) => Some(Arc::new(kafka::Publisher::new(settings)?)),
+            #[cfg(not(feature = "kafka"))]
+            Self::Kafka(_) => return Err(no_kafka()),
         })
     }
 }

@@ -8,7 +8,7 @@ use sqlx::{AssertSqlSafe, Executor, PgPool, SqlSafeStr, postgres::PgTypeInfo};
 use super::{Destination, Message, Outcome, Verdict};
 use crate::{Error, Result, Span, error::describe_sql};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SqlSettings {
     pub database: String,

@@ -20,9 +20,10 @@ pub(super) async fn recognise(
     changes: &mut Changes,
     now: Time,
 ) -> Result<()> {
+    disown_strangers(tx, arrivals).await?;
     let mut owners = claim_identities(tx, arrivals).await?;
     let in_flight = in_flight(tx, arrivals).await?;
-    let named = arrivals.iter().filter_map(|arrival| arrival.report.retry_of);
+    let named = arrivals.iter().filter_map(|arrival| arrival.retry_of);
     let owning = owners.values().copied().filter(|id| arrivals.binary_search_by_key(id, |arrival| arrival.id).is_err());
     let candidates: Vec<_> = named.chain(owning).chain(in_flight.values().flatten().map(|(id, _)| *id)).collect();
     let held: HashMap<_, _> = ledger::lock(tx, &candidates).await?.into_iter().map(|entry| (entry.id, entry)).collect();
@@ -34,13 +35,15 @@ pub(super) async fn recognise(
         let live = |id: &EntryId| {
             held.get(id).filter(|entry| entry.source_id == arrival.source.id && entry.status != Status::Purged)
         };
-        let named = report.retry_of.as_ref().and_then(live);
+        let named = arrival.retry_of.as_ref().and_then(live);
         let by_key = arrival.identity.and_then(|identity| live(&owners[&identity]));
         let by_body = || {
             let same_body = in_flight.get(&(arrival.source.id, arrival.digest))?.iter();
-            // Two keys that differ are two events, and an edited copy is never the original.
-            let same_event =
-                same_body.filter(|(_, has_key)| !(*has_key && report.key.is_some()) && report.edit_of.is_none());
+            // Two keys that differ are two events, an edited copy is never the original, and a broker's
+            // message that is a replay says so.
+            let same_event = same_body.filter(|(_, has_key)| {
+                !(*has_key && report.key.is_some()) && report.edit_of.is_none() && report.envelope.is_none()
+            });
             let under_way = same_event.filter_map(|(id, _)| live(id)).filter(|entry| entry.status == Status::Retrying);
             under_way.min_by_key(|entry| {
                 failed.contains_key(&entry.id) || entry.slot.as_ref().is_some_and(|slot| slot.reported.is_some())
@@ -67,6 +70,20 @@ pub(super) async fn recognise(
     repoint_identities(tx, settled, arrivals).await?;
     let failed: Vec<_> = failed.into_iter().map(|(id, index)| (&held[&id], &arrivals[index])).collect();
     fail_again(tx, failed, changes, now).await
+}
+
+/// Consumers copy headers onto the messages that they send on, so one from a broker is the entry that it names only
+/// if it has that entry's body.
+async fn disown_strangers(tx: &mut Tx, arrivals: &mut [Arrival<'_>]) -> Result<()> {
+    let mut named: Vec<_> =
+        arrivals.iter_mut().filter(|a| a.retry_of.is_some() && a.report.envelope.is_some()).collect();
+    if !named.is_empty() {
+        let bodies = sqlx::query_as("select id, digest from restante.entry where id = any($1)");
+        let bodies: Vec<(EntryId, Digest)> = bodies.bind(column(&named, |a| a.retry_of)).fetch_all(tx.sql()).await?;
+        let bodies: HashMap<_, _> = bodies.into_iter().collect();
+        named.iter_mut().for_each(|a| a.retry_of = a.retry_of.filter(|id| bodies.get(id) == Some(&a.digest)));
+    }
+    Ok(())
 }
 
 /// Gives each identity to its first arrival unless it has an entry, locks it, and returns whose it is.
@@ -147,7 +164,7 @@ async fn fail_again(tx: &mut Tx, failed: Vec<(&Held, &Arrival<'_>)>, changes: &m
         arrival
             .report
             .attempt
-            .filter(|number| (1..entry.attempts).contains(number) && arrival.report.retry_of == Some(entry.id))
+            .filter(|number| (1..entry.attempts).contains(number) && arrival.retry_of == Some(entry.id))
     };
     let reply = |(_, arrival): &(&Held, &Arrival)| {
         Outcome::new(Verdict::Failed, &format!("reported by the consumer: {}", arrival.report.error.headline())).reply

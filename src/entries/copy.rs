@@ -8,8 +8,8 @@ use super::{MAX_BODY, Report, json, store::Arrival};
 use crate::{Result, db::Tx, text};
 
 const STATEMENT: &str = "copy restante.entry_content (id, edit_of, textual, identity, event_type, key, content_type,
-    error_type, error, headers, stack, body, header_index, context, payload) from stdin (format binary)";
-const COLUMNS: i16 = 15;
+    error_type, error, headers, envelope, stack, body, header_index, context, payload) from stdin (format binary)";
+const COLUMNS: i16 = 16;
 const SIGNATURE: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 const JSONB_VERSION: &[u8] = &[1];
 
@@ -35,7 +35,7 @@ pub(super) async fn write_content(tx: &mut Tx, arrivals: &[&Arrival<'_>]) -> Res
 fn row(buffer: &mut Vec<u8>, arrival: &Arrival) -> Result<()> {
     let report = arrival.report;
     let text = report.body.as_deref().and_then(|body| str::from_utf8(body).ok()).filter(|text| !text.contains('\0'));
-    // Only the inbox has bodies past the limit, and JSONB might refuse them, which would block it.
+    // Only the inbox and bridges have bodies past the limit, and JSONB might refuse them, which would block it.
     let payload = text.filter(|text| text.len() <= MAX_BODY).and_then(json::searchable);
     let headers = (!report.headers.is_empty()).then(|| serde_json::to_string(&report.headers)).transpose()?;
     buffer.put_i16(COLUMNS);
@@ -59,6 +59,7 @@ fn row(buffer: &mut Vec<u8>, arrival: &Arrival) -> Result<()> {
         error.kind.as_ref(),
         Some(&error.message),
         headers.as_ref(),
+        report.envelope.as_ref(),
         error.stack.as_ref(),
     ] {
         field(&[], text.map(String::as_bytes));

@@ -92,6 +92,7 @@ struct Content {
     first_error_type: Option<String>,
     first_error: String,
     headers: Option<String>,
+    envelope: Option<String>,
     context: Option<String>,
     is_tombstone: bool,
     edit_of: Option<EntryId>,
@@ -104,7 +105,7 @@ fn missing(id: EntryId) -> Error {
 
 async fn content(db: impl sqlx::PgExecutor<'_>, id: EntryId) -> Result<Content> {
     let sql = format!(
-        "select c.key, c.event_type, c.content_type, s.name as source, s.paused, e.priority, e.received_at, c.stack, c.headers,
+        "select c.key, c.event_type, c.content_type, s.name as source, s.paused, e.priority, e.received_at, c.stack, c.headers, c.envelope,
                 {ERROR} as error, {ERROR_TYPE} as error_type, c.error as first_error, c.error_type as first_error_type,
                 c.context::text, c.body is null as is_tombstone, c.edit_of,
                 array(select id from restante.entry_content where edit_of = $1 and id > $1 order by id) as edits
@@ -164,7 +165,7 @@ pub async fn body(db: &Db, actor: &Actor, id: EntryId) -> Result<Body> {
 
 /// The report of a copy of the entry with another body. It has no key, because it is not the same event.
 pub(crate) async fn copy_with_body(tx: &mut Tx, id: EntryId, body: Bytes) -> Result<Report> {
-    let Content { source, event_type, content_type, error, headers, context, priority, .. } =
+    let Content { source, event_type, content_type, error, headers, envelope, context, priority, .. } =
         content(tx.sql(), id).await?;
     let headers = Header::decode(headers.as_deref())?;
     let (body, edit_of) = (Some(body), Some(id));
@@ -174,6 +175,7 @@ pub(crate) async fn copy_with_body(tx: &mut Tx, id: EntryId, body: Bytes) -> Res
         content_type,
         error,
         headers,
+        envelope,
         context,
         priority,
         body,

@@ -1,6 +1,8 @@
 //! Drains the inbox that `restante.dead_letter` appends to. Its rows are acknowledged, so none is refused.
 
-use super::{EntryId, Failure, MAX_BODY, Report, json, read, store::store};
+use sqlx::{AssertSqlSafe, PgPool};
+
+use super::{EntryId, Failure, Report, read, store::store};
 use crate::{
     Result, Time,
     db::{Db, Topic},
@@ -12,6 +14,7 @@ pub const NO_SOURCE: &str = "(unknown)";
 
 #[derive(sqlx::FromRow)]
 struct Row {
+    id: i64,
     failed_at: Time,
     source: Option<String>,
     body: Option<Vec<u8>>,
@@ -28,23 +31,40 @@ struct Row {
     attempt: Option<i32>,
 }
 
+/// The common table `batch`: the ids of the first rows, up to 2,000 and 16 MiB.
+fn batch(locking: &str) -> String {
+    format!(
+        "first as materialized (
+             select id, coalesce(octet_length(body), 0)::bigint + coalesce(octet_length(error), 0)
+                        + coalesce(octet_length(stack), 0) as size
+             from restante.inbox order by id limit 2000 {locking}),
+         batch as (select id from (select id, sum(size) over (order by id) - size as before from first) sizes
+                   where before < 16 << 20)"
+    )
+}
+
+/// One batch of another database's inbox, with the rows' ids. They stay there.
+pub(crate) async fn peek(pool: &PgPool) -> sqlx::Result<Vec<(i64, Report)>> {
+    let read = format!(
+        "with {} select * from restante.inbox where id = any(array(select id from batch)) order by id",
+        batch("")
+    );
+    let rows: Vec<Row> = sqlx::query_as(AssertSqlSafe(read)).fetch_all(pool).await?;
+    Ok(rows.into_iter().map(|row| (row.id, report(row))).collect())
+}
+
 /// Moves one batch from the inbox to the entries, and returns its size.
 pub async fn drain(db: &Db) -> Result<u64> {
     if sqlx::query("select from restante.inbox limit 1").fetch_optional(db.pool()).await?.is_none() {
         return Ok(0);
     }
     let mut tx = db.begin().await?;
-    let rows: Vec<Row> = sqlx::query_as(
-        "with locked as materialized (
-             select id, coalesce(octet_length(body), 0)::bigint + coalesce(octet_length(error), 0)
-                        + coalesce(octet_length(stack), 0) as size
-             from restante.inbox order by id limit 2000 for update skip locked),
-         fitting as (select id, sum(size) over (order by id) - size as before from locked),
-         taken as (delete from restante.inbox where id = any(array(select id from fitting where before < 16 << 20)) returning *)
+    let take = format!(
+        "with {}, taken as (delete from restante.inbox where id = any(array(select id from batch)) returning *)
          select * from taken order by id",
-    )
-    .fetch_all(tx.sql())
-    .await?;
+        batch("for update skip locked")
+    );
+    let rows: Vec<Row> = sqlx::query_as(AssertSqlSafe(take)).fetch_all(tx.sql()).await?;
     if rows.is_empty() {
         return Ok(0);
     }
@@ -68,32 +88,23 @@ fn report(row: Row) -> Report {
         faults.push(format!("the headers were dropped: {error}"));
         Vec::new()
     });
-    match &row.body {
-        Some(body) if body.len() > MAX_BODY => faults.push("the body is over the limit of 16 MiB".into()),
-        None if row.retry_of.is_none() => faults.push("it has no payload and no body".into()),
-        _ => {}
+    if row.body.is_none() && row.retry_of.is_none() {
+        faults.push("it has no payload and no body".into());
     }
-    let is_json = || row.body.as_deref().and_then(|body| str::from_utf8(body).ok()).is_some_and(json::is_valid);
-    let content_type = row.content_type.or_else(|| is_json().then(|| "application/json".into()));
-    let mut error = Failure { kind: row.error_type, message: row.error.unwrap_or_default(), stack: row.stack };
-    if !faults.is_empty() {
-        let message = format!("{}\nThe reported error: {}", faults.join("; "), error.headline());
-        error = Failure { kind: Some("UnusableReport".into()), message, ..error };
-    }
-    Report {
+    let report = Report {
         source,
         event_type: row.event_type,
         key: row.key.filter(|key| !key.is_empty()),
         body: row.body.map(Into::into),
-        content_type,
-        error,
+        content_type: row.content_type,
+        error: Failure { kind: row.error_type, message: row.error.unwrap_or_default(), stack: row.stack },
         headers,
         context: row.context,
         failed_at: Some(row.failed_at),
         priority: row.priority.unwrap_or(0),
         retry_of: row.retry_of,
         attempt: row.attempt,
-        needs_a_person: !faults.is_empty(),
-        edit_of: None,
-    }
+        ..Report::default()
+    };
+    report.accepted(faults)
 }

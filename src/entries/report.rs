@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::EntryId;
-use crate::{Time, destinations::Header};
+use super::{EntryId, json};
+use crate::{Time, destinations::Header, text};
 
 pub const MAX_BODY: usize = 16 << 20;
 pub const MAX_REQUEST: usize = 64 << 20;
@@ -21,6 +21,8 @@ pub struct Report {
     pub content_type: Option<String>,
     pub error: Failure,
     pub headers: Vec<Header>,
+    /// For a message from a broker, what a replay to it needs.
+    pub envelope: Option<String>,
     /// JSON text.
     pub context: Option<String>,
     pub failed_at: Option<Time>,
@@ -57,9 +59,49 @@ impl Failure {
 }
 
 impl Report {
+    /// Finishes the report of a broker's message, given the values of its headers `restante-entry` and
+    /// `restante-attempt`. Nothing in such a message can be refused, or be too odd to store.
+    pub(crate) fn of_broker(self, entry: Option<&str>, attempt: Option<&str>) -> Self {
+        let (Failure { kind, message, stack }, storable) =
+            (self.error, |text: Option<String>| text.map(text::storable));
+        let report = Self {
+            error: Failure { kind: storable(kind), message: text::storable(message), stack: storable(stack) },
+            event_type: storable(self.event_type),
+            content_type: storable(self.content_type),
+            failed_at: self.failed_at.filter(|time| (Time::UNIX_EPOCH..=chrono::Utc::now()).contains(time)),
+            retry_of: entry.and_then(|id| id.parse().ok()).map(EntryId),
+            attempt: attempt.and_then(|number| number.parse().ok()),
+            ..self
+        };
+        report.accepted(Vec::new())
+    }
+
+    /// Finishes a report that has been acknowledged, or must be, and so is kept even with these faults.
+    pub(crate) fn accepted(mut self, mut faults: Vec<String>) -> Self {
+        if self.body.as_ref().is_some_and(|body| body.len() > MAX_BODY) {
+            faults.push("the body is over the limit of 16 MiB".into());
+        }
+        let is_json = || self.body.as_deref().and_then(|body| str::from_utf8(body).ok()).is_some_and(json::is_valid);
+        self.content_type = self.content_type.take().or_else(|| is_json().then(|| "application/json".into()));
+        self.unusable(faults)
+    }
+
+    /// With any fault, it makes a `dead` entry that says why.
+    pub(crate) fn unusable(self, faults: Vec<String>) -> Self {
+        if faults.is_empty() {
+            return self;
+        }
+        let message = format!("{}\nThe reported error: {}", faults.join("; "), self.error.headline());
+        Self {
+            error: Failure { kind: Some("UnusableReport".into()), message, ..self.error },
+            needs_a_person: true,
+            ..self
+        }
+    }
+
     /// Roughly the memory that it takes.
     pub fn weight(&self) -> usize {
-        let texts = [&self.error.stack, &self.context].map(|text| text.as_ref().map_or(0, String::len));
-        self.body.as_ref().map_or(0, Bytes::len) + self.error.message.len() + texts[0] + texts[1] + 256
+        let texts = [&self.error.stack, &self.context, &self.envelope].map(|text| text.as_ref().map_or(0, String::len));
+        self.body.as_ref().map_or(0, Bytes::len) + self.error.message.len() + texts.iter().sum::<usize>() + 256
     }
 }

@@ -20,6 +20,8 @@ pub(super) struct Arrival<'a> {
     pub digest: Digest,
     /// Of the source, key and body, if there is a key.
     pub identity: Option<Digest>,
+    /// The entry that the report names, unless that has been found to be another event.
+    pub retry_of: Option<EntryId>,
     /// A new id, until the report is found to be about an entry that exists.
     pub id: EntryId,
     pub is_new: bool,
@@ -49,7 +51,7 @@ pub(crate) async fn store(tx: &mut Tx, reports: &[&Report]) -> Result<Stored> {
             let source = &sources[report.source.as_str()];
             let body = report.body.as_ref().map_or([0; 16], |body| digest(&[body]));
             let identity = report.key.as_ref().map(|key| digest(&[&source.id.to_be_bytes(), &body, key.as_bytes()]));
-            Arrival { report, source, cause, digest: body, identity, id, is_new: true }
+            Arrival { report, source, cause, digest: body, identity, retry_of: report.retry_of, id, is_new: true }
         })
         .collect();
     let mut changes = Changes::new(now);

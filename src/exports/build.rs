@@ -119,13 +119,10 @@ impl Exports {
 
     async fn build(&self, job: &Job, key: &str) -> Result<()> {
         let (id, lease) = (ExportId(job.export.id), job.export.lease);
-        let gone = |name| Error::Invalid(format!("the store `{name}` is no longer in the configuration"));
-        let store =
-            job.export.store.as_ref().map(|name| self.stores.get(name).ok_or_else(|| gone(name))).transpose()?;
-        let store = store.unwrap_or(self.store());
+        let store_name = job.export.store.as_ref().or(self.settings.store.as_ref());
         let snapshot = job.cancel.run_until_cancelled(self.snapshot(job)).await.ok_or_else(stopped)??;
         let (taken_at, held_ms) = (snapshot.taken_at, snapshot.held_ms);
-        let location = store.location().await?;
+        let (store, location) = self.store_for_writing(store_name).await?;
         // The key is on record before a byte is written, so that whatever happens, the sweep knows where to look.
         let note_upload = || {
             let note = "with writing as (update restante.export set phase = 'writing' where id = $3 and lease = $4)
@@ -149,7 +146,7 @@ impl Exports {
             "update restante.export
              set state = 'READY', lease = null, phase = null, ready_at = now(), expires_at = now() + $3, object_key = $4,
                  location = $5, size = $6, bytes = $6, sha256 = $7, contents = $8, rows = $9, files = $10,
-                 snapshot_at = $11, snapshot_ms = $12, recipe_hash = $13
+                 snapshot_at = $11, snapshot_ms = $12, recipe_hash = $13, store = $14
              where id = $1 and lease = $2 and state = 'RUNNING'",
         );
         let ready = ready
@@ -161,7 +158,16 @@ impl Exports {
             .bind(key)
             .bind(&location);
         let ready = ready.bind(written.size).bind(&written.sha256).bind(Json(&written.contents)).bind(rows).bind(files);
-        if ready.bind(taken_at).bind(held_ms).bind(job.recipe.hash()?).execute(tx.sql()).await?.rows_affected() == 0 {
+        if ready
+            .bind(taken_at)
+            .bind(held_ms)
+            .bind(job.recipe.hash()?)
+            .bind(store_name)
+            .execute(tx.sql())
+            .await?
+            .rows_affected()
+            == 0
+        {
             drop(tx);
             return discard(stopped()).await;
         }

@@ -78,9 +78,9 @@ impl Exports {
     }
 
     /// Writes, reads and destroys a small object, which takes every permission that a package does.
-    pub(crate) async fn check_store(&self) -> Result<()> {
-        let (store, key) = (self.store(), format!("check-{}", hex::encode(rand::random::<[u8; 12]>())));
-        store.location().await?;
+    pub(crate) async fn check_store(&self, name: Option<&String>) -> Result<()> {
+        let ((store, _), key) =
+            (self.store_for_writing(name).await?, format!("check-{}", hex::encode(rand::random::<[u8; 12]>())));
         let written = store.write(&key, futures::stream::iter([Ok("check".into())]).boxed()).await;
         let read = store.read(&key, Some(0..1)).await.map(drop);
         written.and(read).and(store.destroy(&key).await)

@@ -97,7 +97,7 @@ impl Exports {
             "update restante.export
              set lease = null, phase = null, state = case when tries >= $1 then 'FAILED' else 'PENDING' end,
                  ended_at = case when tries >= $1 then now() end,
-                 error = case when tries >= $1 then 'the server stopped three times while building it; tell an admin' end
+                 error = case when tries >= $1 then 'building it was cut short three times, by a crash or the loss of the database' end
              where state = 'RUNNING' and lease_until <= now() returning id, state = 'FAILED'",
         )
         .bind(MOST_TRIES)

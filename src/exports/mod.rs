@@ -22,7 +22,11 @@ mod spreadsheet;
 mod tables;
 mod verify;
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+};
 
 pub use download::Package;
 pub use links::Link;
@@ -75,26 +79,39 @@ pub struct Exports {
 }
 
 impl Exports {
-    /// Where new packages go.
-    fn store(&self) -> &Arc<dyn Store> {
-        self.settings.store.as_ref().map_or(&self.default_store, |name| &self.stores[name])
+    /// The store of this name, or else the default one, and its location. A directory that should hold packages and
+    /// is empty is most likely a lost mount, and writing there would hide that.
+    pub(crate) async fn store_for_writing(&self, name: Option<&String>) -> Result<(&Arc<dyn Store>, String)> {
+        let Some(name) = name else { return Ok((&self.default_store, self.default_store.location().await?)) };
+        let store = self.stores.get(name);
+        let store =
+            store.ok_or_else(|| Error::Invalid(format!("the store `{name}` is no longer in the configuration")))?;
+        let held = sqlx::query("select from restante.export where state = 'READY' and store = $1 limit 1").bind(name);
+        if store.is_new().await && held.fetch_optional(self.db.pool()).await?.is_some() {
+            return Err(Error::Unavailable(format!(
+                "the directory of the store `{name}` lacks the packages that were written to it. Is it mounted? To use a \
+                 new directory, give the store a new name"
+            )));
+        }
+        Ok((store, store.location().await?))
     }
 
-    /// Whether packages go to the store of this name. Any other name stands for the default one.
-    pub(crate) fn is_written_to(&self, name: &str) -> bool {
-        let mut targets = self.schedules.values().map(|schedule| &schedule.store).chain([&self.settings.store]);
-        !self.stores.contains_key(name) || targets.any(|store| store.as_deref() == Some(name))
+    /// The names of the stores that packages go to, with nothing for the default one.
+    pub(crate) fn written_stores(&self) -> BTreeSet<Option<&String>> {
+        let own = self.schedules.values().filter_map(|schedule| schedule.store.as_ref());
+        own.map(Some).chain([self.settings.store.as_ref()]).collect()
     }
 
     /// The very store that an object was written to, whatever it is called now.
     async fn store_at(&self, location: &str) -> Result<&Arc<dyn Store>> {
-        for store in [self.store(), &self.default_store].into_iter().chain(self.stores.values()) {
+        for store in [&self.default_store].into_iter().chain(self.stores.values()) {
             if store.is_at(location).await {
                 return Ok(store);
             }
         }
         Err(Error::Unavailable(format!(
-            "the store that holds this package ({location}) is not in this server's configuration"
+            "the store that holds this package ({location}) is not among this server's: it was removed from the configuration, \
+             or is a directory that is not mounted here"
         )))
     }
 }

@@ -65,9 +65,8 @@ impl Schedule {
 
     fn next_after(&self, time: Time) -> Result<Time> {
         let next = self.cron.trim().parse().and_then(|cron: Cron| cron.find_next_occurrence(&time, false));
-        next.map_err(|error| {
-            Error::Invalid(format!("`{}` is not a cron expression such as \"0 2 * * *\": {error}", self.cron))
-        })
+        next.map_err(|_| Error::Invalid(format!(
+            "`{}` is not a cron expression that ever comes true; \"0 2 * * *\" is minute, hour, day, month and weekday", self.cron)))
     }
 
     fn params(&self, from: Bound, to: Bound) -> Result<Params> {

@@ -25,6 +25,7 @@ struct Row {
     event_type: Option<String>,
     content_type: Option<String>,
     headers: Option<String>,
+    envelope: Option<String>,
     body: Option<Vec<u8>>,
 }
 
@@ -107,7 +108,7 @@ impl Desk<'_> {
              claimed as (update restante.entry
                          set status = 'retrying', attempts = least(attempts, 2147483646) + 1, changed_at = now()
                          where id = any($1) returning id, attempts)
-             select id, attempts, event_type, content_type, headers, body
+             select id, attempts, event_type, content_type, headers, envelope, body
              from claimed join restante.entry_content c using (id) where c.id = any($1)",
         )
         .bind(&ids)
@@ -116,9 +117,17 @@ impl Desk<'_> {
         .fetch_all(self.tx.sql())
         .await?;
         let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.id, row)).collect();
-        let message = |Row { id, attempts, event_type, content_type, headers, body }| {
+        let message = |Row { id, attempts, event_type, content_type, headers, envelope, body }| {
             let headers = Header::decode(headers.as_deref())?;
-            Ok(Message { entry: id, attempt: attempts, event_type, content_type, headers, body: body.map(Into::into) })
+            Ok(Message {
+                entry: id,
+                attempt: attempts,
+                event_type,
+                content_type,
+                headers,
+                envelope,
+                body: body.map(Into::into),
+            })
         };
         ids.iter().filter_map(|id| rows.remove(&id.0)).map(message).collect()
     }

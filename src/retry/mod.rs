@@ -87,12 +87,10 @@ pub(crate) async fn test_delivery(
         destination.ok_or_else(|| Error::Conflict(format!("{source} has no `http` destination to send a test to")))?;
     Event::new(actor, "source.test", format!("source {source}")).record(db.orm()).await?;
     let message = Message {
-        entry: 0,
-        attempt: 0,
         event_type: Some("restante.test".into()),
         content_type: Some("application/json".into()),
-        headers: Vec::new(),
         body: Some(r#"{"type":"restante.test"}"#.into()),
+        ..Message::default()
     };
     Ok(destination.send(&message).await.into())
 }

@@ -141,7 +141,7 @@ pub async fn settle(db: &Db, actor: &Actor, source: &str, results: &Results) -> 
 }
 
 impl From<Message> for Item {
-    fn from(Message { entry, attempt, event_type, content_type, headers, body }: Message) -> Self {
+    fn from(Message { entry, attempt, event_type, content_type, headers, body, .. }: Message) -> Self {
         let payload = body.as_deref().and_then(|body| serde_json::from_slice(body).ok());
         let headers = headers.into_iter().map(Header::masked).collect();
         Self {

@@ -8,8 +8,8 @@ use tokio::{sync::watch, task::JoinSet, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Engine, Result, accounts,
-    db::{Db, Topic},
+    Engine, Result, accounts, bridges,
+    db::Topic,
     duties::Reporter,
     entries::{inbox, partitions, retention, rollups},
     operations, retry,
@@ -67,13 +67,39 @@ pub async fn run(engines: Engines, stop: CancellationToken) {
     for duty in Duty::ALL.iter().copied().chain([Duty::Packages; BUILDERS - 1]) {
         duties.spawn(Runner { duty, engines: engines.clone(), stop: stop.clone(), couriers: Default::default() }.run());
     }
-    listen(db, stop).await;
+    duties.spawn(run_bridges(engines, stop.clone()));
+    stop.run_until_cancelled(db.listen()).await;
     drop(tokio::time::timeout(GRACE, duties.join_all()).await);
 }
 
-/// Hears other processes' wake-ups until `stop`.
-pub async fn listen(db: Db, stop: CancellationToken) {
-    stop.run_until_cancelled(db.listen()).await;
+/// Runs each configuration's bridges until the next one comes.
+async fn run_bridges(mut engines: Engines, stop: CancellationToken) {
+    while !stop.is_cancelled() {
+        let (engine, stop) = (engines.borrow_and_update().clone(), stop.child_token());
+        let bridges: Vec<_> = engine.bridges.iter().map(|bridge| bridge.run(&stop)).collect();
+        let replaced = async {
+            tokio::select! {
+                Ok(()) = engines.changed() => stop.cancel(),
+                () = stop.cancelled() => {}
+            }
+        };
+        tokio::join!(futures::future::join_all(bridges), replaced);
+    }
+}
+
+/// For a process that serves pages only: until `stop`, it watches that some other runs the duties.
+pub async fn stand_by(engines: Engines, stop: CancellationToken) {
+    let watch = async {
+        loop {
+            sleep(Duration::from_secs(15)).await;
+            let engine = engines.borrow().clone();
+            if let Err(error) = engine.alerts.stand_in().await {
+                tracing::warn!(%error, "could not look for stalled duties");
+            }
+        }
+    };
+    let db = engines.borrow().db.clone();
+    stop.run_until_cancelled(futures::future::join(db.listen(), watch)).await;
 }
 
 struct Runner {
@@ -131,7 +157,7 @@ impl Runner {
                 operations::forget_drafts(db)
                     .await
                     .and(accounts::logins::forget_old(db, &engine.config.sessions).await)?;
-                engine.alerts.forget_old().await?;
+                engine.alerts.forget_old().await.and(bridges::forget_receipts(db).await)?;
                 stop.run_until_cancelled(retention::enforce(db, &engine.config.retention))
                     .await
                     .transpose()

@@ -10,12 +10,11 @@ use crate::{
 };
 
 /// A `[sources.NAME]` table.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SourceSettings {
     pub destination: Option<DestinationSettings>,
-    #[serde(default)]
-    pub retry: Backoff,
+    pub retry: Option<Backoff>,
     pub concurrency: Option<u32>,
     pub rate: Option<f64>,
     pub assume_resolved_after: Option<Span>,
@@ -70,7 +69,11 @@ impl SourceSettings {
             return Err(Error::Invalid("rate must be 0.001 a second or more; leave it out for no limit".into()));
         }
         Ok(self.destination.as_ref().map(|destination| Policy {
-            retry: self.retry,
+            // A replay to a topic reaches every consumer group, so none is sent unasked.
+            retry: self.retry.unwrap_or_else(|| match destination.describe().0.is_broker() {
+                true => Backoff { max_attempts: 0, ..Backoff::default() },
+                false => Backoff::default(),
+            }),
             // Pull workers bound themselves by how much they claim.
             concurrency: self.concurrency.unwrap_or(if destination.describe().0 == Kind::Pull { 100_000 } else { 16 }),
             rate: self.rate,

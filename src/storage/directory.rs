@@ -73,6 +73,10 @@ impl Store for Directory {
         Ok(format!("directory:{name}"))
     }
 
+    async fn is_new(&self) -> bool {
+        !fs::try_exists(self.root.join(MARKER)).await.unwrap_or(true)
+    }
+
     async fn is_at(&self, location: &str) -> bool {
         let name = fs::read_to_string(self.root.join(MARKER)).await;
         name.is_ok_and(|name| location.strip_prefix("directory:") == Some(&name))

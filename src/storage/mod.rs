@@ -28,6 +28,11 @@ pub trait Store: Send + Sync {
     /// place has it, so an object that is absent here is not merely somewhere else.
     async fn location(&self) -> Result<String>;
 
+    /// Whether `location` would give it a new name, because it has never been written to.
+    async fn is_new(&self) -> bool {
+        false
+    }
+
     /// Whether `location` is this store's. Unlike `location`, it never writes.
     async fn is_at(&self, location: &str) -> bool {
         self.location().await.is_ok_and(|own| own == location)

@@ -125,6 +125,10 @@ async fn the_setup_link_makes_one_admin_who_cannot_be_removed() {
     let demote = async |name| users::set_roles(db, &root, name, &[Role::Viewer]).await.is_ok();
     let (one, other) = tokio::join!(demote("root"), demote("next"));
     assert!(one != other);
+
+    let orphan = users::invite(db, &root, "friend", &[Role::Admin]).await.unwrap();
+    world.sql("update restante.account set disabled_at = now() where name = 'root'").await;
+    assert!(matches!(accept(&orphan.secret).await, Err(Error::Gone(_))));
 }
 
 #[tokio::test]

@@ -98,7 +98,7 @@ async fn slack_gets_a_name_as_text_and_only_the_first_five_new_causes() {
         |kind: char| json!({ "source": "<!channel> & co", "payload": 1, "error": { "type": kind, "message": "hush" } });
     world.report_all(('A'..='H').map(report)).await;
     assert_eq!(world.firing("new_cause").await.len(), 5);
-    let first = json!({ "text": "*Firing:* </causes/1|&lt;!channel&gt; &amp; co: a new cause, A>" });
+    let first = json!({ "text": "*Firing:* </causes/1|&lt;!channel&gt; &amp; co: cause 1 is new, A>" });
     assert!(bodies(&receiver).contains(&first) && receiver.deliveries().len() == 5);
     world.sql("update restante.cause set first_seen = now() - interval '61 minutes'").await;
     assert!(world.firing("new_cause").await.is_empty());
@@ -125,12 +125,12 @@ async fn thresholds_are_on_the_figures_of_each_source_over_their_window() {
     world.settle(&world.claim(5).await, PullResult::Failed).await.unwrap();
 
     for (rule, title) in [
-        ("flood", "orders: 30 failures over the last 5m, above 20"),
-        ("quiet", "emails: 0 failures over the last 5m, below 1"),
-        ("success_rate", "orders: 25% success after retry over the last 1h, below 50%"),
+        ("flood", "orders: 30 failures over the last 5 min, above 20"),
+        ("quiet", "emails: 0 failures over the last 5 min, below 1"),
+        ("success_rate", "orders: 25% success after retry over the last 1 h, below 50%"),
         ("retry_rate", "orders: 0.01 retries a second"),
-        ("time_to_retry", "orders: 2m"),
-        ("oldest_unresolved", "emails: an entry has been unresolved for 4days"),
+        ("time_to_retry", "orders: 2 min"),
+        ("oldest_unresolved", "emails: an entry has been unresolved for 4 d"),
     ] {
         let firing = world.firing(rule).await;
         assert!(firing.len() == 1 && firing[0].starts_with(title), "{rule}: {firing:?}");
@@ -155,7 +155,7 @@ async fn a_destination_down_a_stalled_duty_and_an_overdue_deletion_fire_once_the
     world.make_due().await;
     world.deliver("orders").await;
     world.sql("update restante.export set expires_at = now(); insert into restante.duty values ('inbox', null, 'x', now()), ('alerts', now(), null, now())").await;
-    assert_eq!(world.firing("duty_stalled").await, ["Alerts are not being checked. Is any server running the duties?"]);
+    assert_eq!(world.firing("duty_stalled").await, ["Background work has stalled. Is any server running the duties?"]);
     world.sql("delete from restante.duty where name = 'alerts'").await;
     for count in [0, 1] {
         for rule in ["destination_down", "duty_stalled", "deletion_overdue"] {
@@ -163,6 +163,18 @@ async fn a_destination_down_a_stalled_duty_and_an_overdue_deletion_fire_once_the
         }
         world.let_alerts_age().await;
     }
+}
+
+#[tokio::test]
+async fn a_process_that_runs_no_duties_tells_when_no_other_does() {
+    let receiver = Receiver::answering(200).await;
+    let world = World::new(&(notifier(&receiver) + "alerts.duty_stalled.for = '0s'")).await;
+    world.sql("insert into restante.duty values ('inbox', null, null, now()), ('alerts', null, null, now() + interval '1 hour')").await;
+    world.engine.alerts.stand_in().await.unwrap();
+    world.sql("update restante.duty set expected_by = now()").await;
+    world.engine.alerts.stand_in().await.unwrap();
+    let titles: Vec<_> = bodies(&receiver).iter().map(|body| body["data"]["title"].clone()).collect();
+    assert_eq!(titles, ["Background work has stalled: alerts, inbox"]);
 }
 
 #[tokio::test]
@@ -182,16 +194,13 @@ async fn a_failed_export_alerts_a_cancelled_one_does_not_and_a_ready_one_is_news
         exports.build_next(&Default::default()).await.unwrap();
     }
     assert_eq!(world.firing("export_failed").await, ["Export 2, of broken, failed"]);
-    assert_eq!(world.firing("export_failures").await, ["Exports of broken: 1 failed over the last 1h, above 0"]);
+    assert_eq!(world.firing("export_failures").await, ["Exports of broken: 1 failed over the last 1 h, above 0"]);
     assert!(
         world.firing("export_duration").await[0].starts_with("Exports of audit: ")
             && world.firing("export_ready").await.is_empty()
     );
     let news: Vec<_> = bodies(&receiver).into_iter().filter(|body| body["data"]["alert"] == "export_ready").collect();
-    assert_eq!(
-        (news.len(), &news[0]["type"], &news[0]["data"]["subject"]),
-        (1, &json!("export.ready"), &json!("export 3"))
-    );
+    assert_eq!((news.len(), &news[0]["type"], &news[0]["data"]["subject"]), (1, &json!("export.ready"), &json!("3")));
 }
 
 #[tokio::test]
@@ -217,6 +226,9 @@ fn a_rule_that_could_not_work_is_refused() {
         ("alerts.success_rate.below = 90", "at most 1"),
         ("alerts.entries = { above = 'many' }", "not an amount"),
         ("alerts.entries = { above = 1, q = 'sorce:a' }", "Did you mean `source`?"),
+        ("alerts.entries.above = '15m'", "takes a plain number"),
+        ("alerts.oldest_unresolved.above = 3", "takes a duration"),
+        ("alerts.export_failed.recipe = 'nope'", "no [recipes.nope]"),
         ("alerts.new_cause.notify = ['x']", "no [notifiers.x]"),
         ("schedules.a = { cron = 'nightly', recipe = 'entries' }", "not a cron expression"),
         ("schedules.a = { cron = '0 0 31 2 *', recipe = 'entries' }", "not a cron expression"),

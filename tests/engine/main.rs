@@ -2,6 +2,7 @@
 
 mod accounts;
 mod alerts;
+mod bridges;
 mod causes;
 mod config;
 mod destinations;
@@ -11,11 +12,14 @@ mod exports;
 mod filter;
 mod filter_laws;
 mod inbox;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod model;
 mod operations;
 mod outages;
 mod packages;
 mod proxy;
+mod rabbitmq;
 mod receiver;
 mod reports;
 mod retention;

@@ -58,9 +58,10 @@ async fn each_run_takes_what_arrived_since_the_last_good_one() {
 
     report("b", 2).await;
     let (lake, aside) = (world.dir.path().join("lake"), world.dir.path().join("aside"));
-    std::fs::rename(&lake, &aside).and_then(|()| std::fs::write(&lake, "")).unwrap();
+    std::fs::rename(&lake, &aside).unwrap();
     world.run_schedule().await;
-    std::fs::remove_file(&lake).and_then(|()| std::fs::rename(&aside, &lake)).unwrap();
+    assert!(world.engine.health(&admin()).await.unwrap().stores[1].error.as_ref().unwrap().contains("Is it mounted?"));
+    std::fs::rename(&aside, &lake).unwrap();
     report("a", 3).await;
     world.run_schedule().await;
     report("other", 4).await;

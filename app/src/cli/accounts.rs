@@ -65,7 +65,7 @@ pub enum TokenCommand {
         #[arg(long = "role", required = true, value_name = "ROLE", value_delimiter = ',')]
         roles: Vec<Role>,
         /// Limit a producer to this source; repeat it for several
-        #[arg(long = "source", value_name = "NAME")]
+        #[arg(long = "source", value_name = "NAME", value_delimiter = ',')]
         sources: Vec<String>,
         /// How long it lasts, such as 90d [default: until it is revoked]
         #[arg(long, value_name = "DURATION")]
@@ -152,9 +152,11 @@ async fn list(database: &Database, kind: AccountKind) -> Result<()> {
     Ok(())
 }
 
-/// With no `public_url`, links lead to the address that `serve` listens on by default.
 fn locate_site(options: &Options) -> Result<()> {
     let config = options.load_config()?;
+    if config.public_url.is_none() {
+        eprintln!("No public_url is configured here, so the link has the usual address. Change that part if need be.");
+    }
     site::set(config.public_url, super::USUAL_ADDRESS, config.server.tls.is_some());
     Ok(())
 }

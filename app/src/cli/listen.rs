@@ -44,7 +44,7 @@ impl Listen {
     }
 }
 
-async fn load(config: &Config) -> Result<Option<RustlsConfig>> {
+pub async fn load(config: &Config) -> Result<Option<RustlsConfig>> {
     let Some(tls) = &config.server.tls else { return Ok(None) };
     let loaded = RustlsConfig::from_pem_file(config.base.join(&tls.certificate), config.base.join(&tls.key)).await;
     loaded.map(Some).map_err(|error| anyhow!("server.tls: the certificate and key cannot be used: {error}"))

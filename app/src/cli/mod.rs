@@ -12,6 +12,7 @@ use std::{
     fs::File,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::PathBuf,
+    process::ExitCode,
 };
 
 use anyhow::{Result, anyhow, bail};
@@ -83,6 +84,8 @@ enum Command {
     Source(sources::SourceCommand),
     /// Report the entries in a file of NDJSON or a JSON array
     Import { file: PathBuf },
+    /// Print the SQL that installs restante.dead_letter in a consumer's own database, for a `postgres` bridge
+    InboxSql,
     /// Check a package against its manifest, offline
     Verify { package: PathBuf },
     /// Print the script that completes commands in a shell
@@ -119,8 +122,18 @@ fn open(path: &PathBuf) -> Result<File> {
 }
 
 impl Cli {
-    pub async fn run(self) -> Result<()> {
-        logging::start(self.log_format, matches!(self.command, Command::Serve { .. }));
+    pub async fn run(self) -> ExitCode {
+        let format = self.log_format;
+        logging::start(format, matches!(self.command, Command::Serve { .. }));
+        match (self.dispatch().await, format) {
+            (Ok(()), _) => return ExitCode::SUCCESS,
+            (Err(error), logging::Format::Text) => eprintln!("error: {error}"),
+            (Err(error), logging::Format::Json) => tracing::error!(%error, "stopped"),
+        }
+        ExitCode::FAILURE
+    }
+
+    async fn dispatch(self) -> Result<()> {
         let options = self.options;
         match self.command {
             Command::Serve { listen, only } => serve::serve(options, listen, only).await,
@@ -140,6 +153,10 @@ impl Cli {
                 );
                 Ok(())
             }
+            Command::InboxSql => {
+                print!("{}", restante_engine::bridges::inbox_sql());
+                Ok(())
+            }
             Command::Completions { shell } => {
                 clap_complete::generate(shell, &mut Self::command(), "restante", &mut std::io::stdout());
                 Ok(())
@@ -155,7 +172,9 @@ impl Cli {
 
 async fn check(options: &Options) -> Result<()> {
     let config = options.load_config()?;
+    listen::load(&config).await?;
     let database = Database::connect(options).await?;
+    database.db.is_up_to_date().await?;
     println!("ok       Restante's database");
     let mut failures = 0;
     for Finding { what, outcome } in Engine::new(database.db.clone(), config, &options.data_dir).await?.check().await {

@@ -60,10 +60,11 @@ pub async fn run(
     let engine = assemble(options, config, db).await?;
     let (engines, stop) = (watch::Sender::new(engine.clone()), CancellationToken::new());
 
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), address = %listener.address()?, "started");
     let server =
         tokio::spawn(listener.serve(web::router(engines.subscribe(), only != Some(Part::Duties))?, stop.clone()));
     let scheduler = match only {
-        Some(Part::Pages) => tokio::spawn(scheduler::listen(db.clone(), stop.clone())),
+        Some(Part::Pages) => tokio::spawn(scheduler::stand_by(engines.subscribe(), stop.clone())),
         _ => tokio::spawn(scheduler::run(engines.subscribe(), stop.clone())),
     };
     let reload = async {

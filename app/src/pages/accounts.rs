@@ -36,6 +36,7 @@ pub fn account_list(kind: AccountKind, mut accounts: Vec<Account>) -> AnyView {
             <div class="bar row heading"><h2>{title}</h2> <button class="end" popovertarget=id.clone()>{format!("{verb}…")}</button></div>
             <div id=id popover class="card narrow">
                 <form method="post" action=site::href(path) class="stack">
+                    <h2 class="title">{format!("New {kind}")}</h2>
                     <label>"Name" <input name="name" required autofocus autocomplete="off" /></label>
                     {role_boxes(kind, &[usual])} {limits}
                     <button class="primary">{verb}</button>
@@ -98,7 +99,7 @@ fn controls(kind: AccountKind, account: &Account) -> AnyView {
                 <h2 class="title">{account.name.clone()}</h2>
                 {roles} {reset}
                 <Form action="disable_account" class="stack tight">
-                    <p>"Access ends for good, and download links made by this account stop working."</p>
+                    <label class="row"><input type="checkbox" required /> <span class="grow">"End its access for good, with the links that it made"</span></label>
                     <Hidden name="kind" value=kind /> {name}
                     <button class="bad">{verb}</button>
                 </Form>

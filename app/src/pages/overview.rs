@@ -135,7 +135,8 @@ fn figures(overview: &Overview) -> AnyView {
     };
     let rate = match overview.rates.retry_rate * 60.0 {
         rate @ 10.0.. => format!("{} retries a minute", words::number(rate.round())),
-        rate => format!("{} an hour", words::count((rate * 60.0).ceil(), "retry")),
+        rate @ 0.1.. => format!("{} an hour", words::count((rate * 60.0).round(), "retry")),
+        rate => format!("{} a day", words::count((rate * 1440.0).round(), "retry")),
     };
     let wait = overview.rates.time_to_retry.map_or("–".into(), |seconds| words::millis((seconds * 1000.0) as i64));
     let success = overview.rates.success_rate.map_or("–".into(), words::percent);

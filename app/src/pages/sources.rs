@@ -80,8 +80,9 @@ fn pause(source: String) -> AnyView {
     let id = format!("pause-{}", hex::encode(&source));
     view! {
         <Confirm id label="Pause…" action="pause_source">
+            <h2 class="title">{format!("Pause {source}")}</h2>
             <p>"Nothing is sent to its destination until it is resumed. New failures are still kept."</p>
-            <Hidden name="source" value=source /> <Hidden name="paused" value=true />
+            <Hidden name="source" value=source.clone() /> <Hidden name="paused" value=true />
             <label>"Reason, optional" <input name="reason" maxlength="1000" autofocus /></label>
             <button class="primary">"Pause"</button>
         </Confirm>
@@ -99,7 +100,8 @@ fn card(source: Source) -> AnyView {
         _ => "not used yet",
     };
     let of_source = Filter::from(Term::is(Field::Source, &name));
-    let backlog = [Status::Dead, Status::Waiting, Status::Retrying, Status::Resolved].map(|status| view! {
+    let under_way = if destination.is_some_and(Kind::is_broker) { Status::Resent } else { Status::Retrying };
+    let backlog = [Status::Dead, Status::Waiting, under_way, Status::Resolved].map(|status| view! {
         <a href=entries_href(of_source.and(Term::is(Field::Status, status)))>
             <strong>{words::number(source.entries.get(&status).unwrap_or(&0))}</strong> <span class="soft">{status.as_str()}</span>
         </a>
@@ -107,6 +109,8 @@ fn card(source: Source) -> AnyView {
     let target = match (destination, source.target.unwrap_or_default()) {
         (Some(Kind::Sql), database) => format!("SQL in {database}"),
         (Some(Kind::Pull), _) => "pull workers".into(),
+        (Some(Kind::Rabbitmq), host) => format!("RabbitMQ at {host}"),
+        (Some(Kind::Kafka), brokers) => format!("Kafka at {brokers}"),
         (_, origin) => origin,
     };
     let details = match source.policy.map(|policy| policy_words(policy, destination)) {

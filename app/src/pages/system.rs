@@ -4,6 +4,7 @@ use leptos::prelude::*;
 use restante_engine::{
     Error,
     alerts::NotifierHealth,
+    bridges::BridgeState,
     db::ReplicaState,
     duties::DutyHealth,
     exports::ScheduleState,
@@ -49,6 +50,7 @@ pub fn cards(health: Health) -> AnyView {
     };
     [
         card("Database", vec![database.into_any()]),
+        card("Bridges", health.bridges.into_iter().map(bridge).collect()),
         card("Stores", health.stores.into_iter().map(store).collect()),
         card("Notifiers", health.notifiers.into_iter().map(notifier).collect()),
         card("Scheduled exports", health.schedules.into_iter().map(schedule).collect()),
@@ -73,6 +75,11 @@ fn replica(state: ReplicaState) -> AnyView {
         (false, None) => "down",
     };
     view! { <Pill word /> {state.lag_seconds.map(|lag| format!(" {} behind", words::span(lag, 2)))} {trouble(state.error)} }.into_any()
+}
+
+fn bridge(BridgeState { name, taken, error }: BridgeState) -> AnyView {
+    let word = if error.is_some() { "down" } else { "draining" };
+    view! { <Fact name><Pill word /> {format!(" {} taken", words::number(taken))} {trouble(error)}</Fact> }.into_any()
 }
 
 fn store(StoreHealth { name, error }: StoreHealth) -> AnyView {

@@ -57,11 +57,11 @@ pub fn Message(text: String) -> impl IntoView {
 pub fn Pill(word: &'static str) -> impl IntoView {
     let tone = match word {
         "dead" | "FAILED" | "halted" | "failed" | "rejected" | "down" | "overdue" | "new" | "stalled" => "bad",
-        "waiting" | "resent" | "PENDING" | "paused" | "lapsed" | "interrupted" | "partly" | "polling" | "invited"
-        | "too far behind" => "warn",
+        "waiting" | "resent" | "PENDING" | "paused" | "lapsed" | "interrupted" | "partly" | "polling"
+        | "no password yet" | "too far behind" => "warn",
         "retrying" | "RUNNING" | "running" => "accent",
         "resolved" | "READY" | "done" | "delivered" | "complete" | "in full" | "healthy" | "listening" | "in use"
-        | "reachable" => "good",
+        | "reachable" | "draining" => "good",
         _ => "soft",
     };
     view! { <span class=format!("pill {tone}")>{word}</span> }.into_any()

@@ -1,5 +1,6 @@
 //! Numbers, sizes and times as people read them.
 
+pub use restante_engine::text::duration as span;
 use restante_engine::{
     Time,
     accounts::{Account, AccountKind},
@@ -43,14 +44,6 @@ pub fn millis(millis: i64) -> String {
     }
 }
 
-/// A length of time in its largest `units` units, such as "3 d 4 h".
-pub fn span(seconds: i64, units: usize) -> String {
-    let parts = [(seconds / 86_400, "d"), (seconds / 3600 % 24, "h"), (seconds / 60 % 60, "min"), (seconds % 60, "s")];
-    let parts = parts.into_iter().skip_while(|(amount, _)| *amount <= 0).take(units).filter(|(amount, _)| *amount > 0);
-    let words: Vec<_> = parts.map(|(amount, unit)| format!("{amount} {unit}")).collect();
-    if words.is_empty() { "0 s".into() } else { words.join(" ") }
-}
-
 pub fn relative(time: Time) -> String {
     match (chrono::Utc::now() - time).num_seconds() {
         0 => "now".into(),
@@ -81,6 +74,6 @@ pub fn standing(kind: AccountKind, account: &Account) -> Option<&'static str> {
         (AccountKind::User, Some(_), _) => Some("disabled"),
         (AccountKind::Token, Some(_), _) => Some("revoked"),
         (_, _, Some(expiry)) if expiry <= chrono::Utc::now() => Some("expired"),
-        _ => account.awaits_password.then_some("invited"),
+        _ => account.awaits_password.then_some("no password yet"),
     }
 }

@@ -43,16 +43,19 @@ pub fn router(engines: Engines, has_pages: bool) -> anyhow::Result<Router> {
     any_spawner::Executor::init_tokio()?;
     let sessions = session::layer(&engines.borrow())?;
     let guard = middleware::from_fn_with_state(engines.clone(), guard::guard);
-    let routes =
-        if has_pages { routes().into_router().layer(guard) } else { probes::routes().into_router().route_layer(guard) };
-    let routes = routes
-        .layer(sessions)
-        .layer(DefaultBodyLimit::max(MAX_REQUEST))
-        .layer(CatchPanicLayer::new())
-        .layer(middleware::from_fn_with_state(engines.clone(), trace::trace))
-        .with_state(engines);
+    let finish = |routes: Router<Engines>| {
+        routes
+            .layer(sessions.clone())
+            .layer(middleware::map_response(session::explain_failure))
+            .layer(DefaultBodyLimit::max(MAX_REQUEST))
+            .layer(CatchPanicLayer::new())
+            .layer(middleware::from_fn_with_state(engines.clone(), trace::trace))
+            .with_state(engines.clone())
+    };
+    let probes: Router = finish(probes::routes().into_router().route_layer(guard.clone()));
+    let routes = if has_pages { finish(routes().into_router().layer(guard)) } else { probes.clone() };
     Ok(match site::base() {
         "" => routes,
-        base => Router::new().nest(base, routes).route(&format!("{base}/"), get(Redirect::to(base))),
+        base => probes.nest(base, routes).route(&format!("{base}/"), get(Redirect::to(base))),
     })
 }

@@ -1,6 +1,9 @@
 //! A browser's two cookies: its session, and the mark that it has logged in before.
 
-use axum::http::header;
+use axum::{
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
 use restante_engine::{
     Engine, Error, Result,
     accounts::logins::{self, BROWSER_MEMORY, Login, Origin},
@@ -12,6 +15,7 @@ use tower_sessions::{
 use tower_sessions_sqlx_store::PostgresStore;
 
 use super::{
+    failure::Problem,
     guard::LOGIN,
     site,
     visit::{Done, Visit},
@@ -30,6 +34,15 @@ pub fn layer(engine: &Engine) -> anyhow::Result<SessionManagerLayer<PostgresStor
         .with_secure(site::is_secure())
         .with_same_site(SameSite::Lax)
         .with_expiry(Expiry::OnInactivity(engine.config.sessions.lifetime.0.try_into()?)))
+}
+
+/// The layer answers a bare 500 when it cannot save a session, which is when the database is away.
+pub async fn explain_failure(response: Response) -> Response {
+    if response.status() == StatusCode::INTERNAL_SERVER_ERROR && !response.headers().contains_key(header::CONTENT_TYPE)
+    {
+        return Problem(std::io::Error::other("the session could not be saved").into()).into_response();
+    }
+    response
 }
 
 pub fn origin(visit: &Visit) -> Origin {
