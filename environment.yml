@@ -19,3 +19,5 @@ dependencies:
   - mypy
   - ruff
   - shellcheck
+  # To benchmark
+  - librdkafka>=2.14

@@ -29,6 +29,7 @@ const USAGE = `Usage: node bench/main.ts BINARY [OPTION...] [WORK...]
   --out FILE     where the raw figures go, as JSON (default: in the temporary directory)
 
 Needs Linux, with initdb, postgres, minio and nginx on the PATH. Its data goes in TMPDIR.
+The bridges also need rabbitmq-server, epmd, cc and librdkafka, and a binary built with Kafka.
 
 Works run in this order; those marked * only when named:
 

@@ -1,6 +1,7 @@
 // Every work, in the order that they run.
 
 import type { Rig } from "../rig.ts";
+import { bridges } from "./bridges.ts";
 import { audit, browse, pages } from "./browsing.ts";
 import { busy } from "./busy.ts";
 import { claims } from "./claims.ts";
@@ -31,6 +32,7 @@ export const works: Work[] = [
   { name: "purge", about: "purge and restore 1,000 and 1M", run: purge },
   { name: "busy", about: "pages during a flood of reports, a bulk retry and an export", run: busy },
   { name: "retention", about: "expire 1,000 and 1M or more", run: retention },
+  { name: "bridges", about: "drain 100,000 through each bridge, and replay them", run: bridges, onRequest: true },
   { name: "claims", about: "claims before and after five attempts on each of 1M", run: claims, onRequest: true },
   { name: "growth", about: "pages and memory at 10M entries; needs 45 GB of disk", run: growth, onRequest: true },
 ];
