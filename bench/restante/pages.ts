@@ -54,14 +54,21 @@ export function scanning({ common, numeric }: Shape): Page[] {
   ];
 }
 
+/** Fetches a page and, as the browser does if a search is unfinished at first, the rest of it. */
+export async function finished(client: Client, path: string): Promise<string> {
+  const text = await client.get(path);
+  return text.includes("There may be more") ? client.get(`${path}&count=all`) : text;
+}
+
 /** Fetches the page once, which also warms the caches. */
 export async function check(client: Client, { path, shows }: Page) {
-  const text = await client.get(path);
+  const text = await finished(client, path);
   if (typeof shows === "string") return assert(text.includes(shows), `${path} does not show ${shows}`);
   const listed = path.startsWith("/api/") ? JSON.parse(text).items.length : new Set(text.match(/\/entries\/\d+/g)).size;
   assert.equal(listed, shows, `${path} lists ${listed} entries, not ${shows}`);
 }
 
+/** Until the page first shows. */
 export async function time(client: Client, page: Page): Promise<number> {
   await check(client, page);
   return latency(() => client.get(page.path));

@@ -6,7 +6,7 @@ import { Contest } from "../figures/contest.ts";
 import { number } from "../figures/table.ts";
 import { startDashboard } from "../peers/dashboard.ts";
 import { bothSizes, large } from "../restante/backlog.ts";
-import { asJson, check, indexed, lists, scanning, time } from "../restante/pages.ts";
+import { asJson, check, finished, indexed, lists, scanning, time } from "../restante/pages.ts";
 import type { Restante } from "../restante/server.ts";
 import { fillAudit } from "../restante/tables.ts";
 import type { Rig } from "../rig.ts";
@@ -28,7 +28,7 @@ export async function pages(rig: Rig) {
       const peer = async () => dashboard?.get(list, format);
       await check(server.client, page);
       await peer();
-      const own = { restante: timed(() => server.client.get(page.path)) };
+      const own = { restante: timed(() => finished(server.client, page.path)) };
       const contest = await Contest.run(rig, own, { "@pg-boss/dashboard": timed(peer) });
       contest.record(`at ${number(count)}: ${page.name}, ${format}`, "ms", (run) => 1000 * run.seconds, { times: 10 });
     }
@@ -46,13 +46,16 @@ export async function browse(rig: Rig) {
     for (const page of [lists(shape, count).first, ...indexed(shape, count), ...scanning(shape)]) {
       record(page.name, await time(client, page));
     }
+    for (const { name, path } of scanning(shape).filter((page) => page.shows === 0)) {
+      rig.record(`at ${number(count)}: ${name}, filled in`, "ms", await latency(() => finished(client, path)));
+    }
     const preview = (q: string, matches: number) =>
       latency(async () => assert.equal((await client.preview("purge", q)).count, matches));
     record("preview of one payload value", await preview(`payload.${shape.unique}:7`, 1));
     record("preview of all", await preview("*", count));
   }
   rig.record("WebAssembly, as served", "KB", (await wasmBytes(backlogs[0].server)) / 1000);
-  rig.notes.push(METHOD, "A search that has not ended in two seconds answers with what it has, and offers to go on.");
+  rig.notes.push(METHOD, "A slow search shows what it has, fills in for two seconds, and then offers to go on.");
 }
 
 async function wasmBytes(server: Restante): Promise<number> {

@@ -38,6 +38,9 @@ create index on restante.cause (source_id);
 
 create sequence restante.entry_id;
 
+create function restante.stage(status text) returns text language sql immutable
+return case when status in ('dead', 'waiting', 'retrying') then 'open' else status end;
+
 -- What changes. It has no foreign keys, which would cost a lookup for each row of a flood.
 create table restante.entry (
     id          bigint primary key,
@@ -51,6 +54,9 @@ create table restante.entry (
     size        integer not null,
     status      text collate "C" not null
         check (status in ('waiting', 'retrying', 'resent', 'dead', 'resolved', 'purged')),
+    -- What is indexed in place of the status. It stays the same while an entry is being retried, so those updates
+    -- touch no index.
+    stage       text collate "C" not null generated always as (restante.stage(status)) stored,
     -- For a purged entry, what restoring it gives back.
     was_resolved boolean not null default false,
     digest      bytea not null,
@@ -58,8 +64,8 @@ create table restante.entry (
     later_error_type text,
     later_error      text
 ) partition by range (id);
-create index on restante.entry (status, source_id, cause_id);
-create index on restante.entry (source_id, failed_at) where status in ('waiting', 'retrying', 'resent', 'dead');
+create index on restante.entry (stage, source_id, cause_id);
+create index on restante.entry (source_id, failed_at) where stage in ('open', 'resent');
 
 -- What never changes. A null body is a tombstone.
 create table restante.entry_content (

@@ -12,7 +12,7 @@ create table restante.tally_folded (
 create table restante.tally_change (like restante.tally_folded);
 
 create view restante.tally as
-select source_id, cause_id, status, sum(entries)::bigint as entries
+select source_id, cause_id, status, restante.stage(status) as stage, sum(entries)::bigint as entries
 from (select * from restante.tally_folded union all select * from restante.tally_change) tally
 group by source_id, cause_id, status
 having sum(entries) <> 0;

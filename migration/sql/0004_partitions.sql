@@ -26,8 +26,10 @@ begin
     foreach parent in array array['entry', 'entry_content', 'attempt'] loop
         child := parent || '_' || n;
         execute format(
-            'create table restante.%I (like restante.%I including defaults including constraints including compression)
-             with (toast_tuple_target = 8160)', child, parent);
+            'create table restante.%I (like restante.%I including all excluding indexes)
+             with (toast_tuple_target = 8160, fillfactor = %s)',
+            -- An update spares the indexes only if the row's next version fits on the same page.
+            child, parent, case parent when 'entry' then 45 else 100 end);
         execute format(
             'alter table restante.%I attach partition restante.%I for values from (%s) to (%s)',
             parent, child, n * span, (n + 1) * span);
@@ -40,6 +42,9 @@ declare
     ids constant bigint[] := array(select nextval('restante.entry_id') from generate_series(1, wanted));
     id bigint := ids[1];
 begin
+    if exists (select from restante.partition where first_id <= id and last_id >= ids[wanted]) then
+        return ids;
+    end if;
     while id is not null loop
         perform restante.ensure_partition(id);
         id := (select min(later) from unnest(ids) later
@@ -65,7 +70,7 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     execute format('analyze (skip_locked) restante.entry_%s, restante.entry_content_%1$s', n);
     -- Autovacuum never analyzes a partitioned table itself.
-    analyze (skip_locked) restante.entry (id, status, source_id, cause_id);
+    analyze (skip_locked) restante.entry (id, stage, status, source_id, cause_id);
 end $$;
 
 -- Returns how many entries it held.

@@ -1,6 +1,11 @@
 //! API tokens, which are shown once and stored hashed.
 
-use std::net::IpAddr;
+use std::{
+    collections::HashMap,
+    net::IpAddr,
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
 
 use sea_orm::entity::prelude::*;
 use serde::Deserialize;
@@ -8,10 +13,13 @@ use serde::Deserialize;
 use super::{AccountKind::Token, NewAccount, row};
 use crate::{
     Error, Result, Secret, Span,
-    actor::{Actor, Permission, Role},
-    db::Db,
+    actor::{AccountId, Actor, Permission, Role},
+    db::{Db, Tx},
     text,
 };
+
+const UNKNOWN: Error = Error::Unauthenticated("the token is unknown or revoked");
+const MEMORY: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -45,10 +53,39 @@ pub async fn create(db: &Db, actor: &Actor, new: &NewToken) -> Result<Secret> {
 
 pub async fn authenticate(db: &Db, token: &Secret, address: Option<IpAddr>) -> Result<Actor> {
     let account = row::active(Token).filter(row::Column::SecretHash.eq(token.hash())).one(db.orm()).await?;
-    let account = account.ok_or(Error::Unauthenticated("the token is unknown or revoked"))?;
+    let account = account.ok_or(UNKNOWN)?;
     if account.expires_at.is_some_and(|expiry| expiry <= chrono::Utc::now()) {
         return Err(Error::Unauthenticated("the token has expired"));
     }
     super::touch(db, &account).await?;
     Ok(account.actor(address))
+}
+
+/// Spares a stream of reports a query for each. A token's rights never change, and whether it still stands is asked
+/// in the transaction that stores its reports.
+#[derive(Default)]
+pub struct Remembered(Mutex<HashMap<String, (Instant, Actor)>>);
+
+impl Remembered {
+    /// The actor is good for reporting only.
+    pub async fn authenticate(&self, db: &Db, token: &Secret, address: Option<IpAddr>) -> Result<Actor> {
+        let (hash, known) = (token.hash(), || self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        if let Some((_, actor)) = known().get(&hash).filter(|(at, _)| at.elapsed() < MEMORY) {
+            return Ok(Actor { address, ..actor.clone() });
+        }
+        let actor = authenticate(db, token, address).await?;
+        known().insert(hash, (Instant::now(), actor.clone()));
+        Ok(actor)
+    }
+
+    pub(crate) async fn confirm(&self, tx: &mut Tx, accounts: &[AccountId]) -> Result<()> {
+        let ended = sqlx::query(
+            "select from restante.account where id = any($1) and (disabled_at is not null or expires_at <= now())",
+        );
+        if ended.bind(accounts).fetch_all(tx.sql()).await?.is_empty() {
+            return Ok(());
+        }
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        Err(UNKNOWN)
+    }
 }

@@ -25,6 +25,8 @@ use crate::{Error, Result, Secret, error::describe_sql};
 /// Advisory locks are shared with any application in the same database, so ours all begin with this number.
 pub(crate) const LOCK_SPACE: i32 = 0x7265_7374;
 
+const FRESH: Duration = Duration::from_millis(100);
+
 /// The second half of an advisory lock's key. A positive one is a source, whose causes are being added to.
 #[derive(Clone, Copy)]
 pub(crate) enum Lock {
@@ -70,6 +72,13 @@ impl Db {
             .max_connections(16)
             .acquire_timeout(patience)
             .idle_timeout(Duration::from_secs(120))
+            // A connection is tested as it is returned, so one that has only just been is not tested again.
+            .test_before_acquire(false)
+            .before_acquire(|connection, about| {
+                Box::pin(async move {
+                    if about.idle_for < FRESH { Ok(true) } else { connection.ping().await.map(|()| true) }
+                })
+            })
             // Tables here swing between empty and huge, so a cached plan is soon a bad one. And a process that
             // freezes in a transaction must not keep its locks from the others for long.
             .after_connect(|connection, _| {
@@ -97,6 +106,13 @@ impl Db {
 
     pub(crate) async fn begin(&self) -> Result<Tx> {
         Ok(Tx::new(self.pool.begin().await?))
+    }
+
+    /// For a transaction that reaches rows by their keys, with any `more` statements run first. Its tables fill and
+    /// empty faster than their statistics follow, and only a plain index scan clears away the dead rows that it meets.
+    pub(crate) async fn begin_by_key(&self, more: &str) -> Result<Tx> {
+        let begin = format!("begin; set local enable_seqscan = off; set local enable_bitmapscan = off; {more}");
+        Ok(Tx::new(self.pool.begin_with(sqlx::AssertSqlSafe(begin)).await?))
     }
 }
 

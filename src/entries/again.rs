@@ -26,6 +26,9 @@ pub(super) async fn recognise(
     let named = arrivals.iter().filter_map(|arrival| arrival.retry_of);
     let owning = owners.values().copied().filter(|id| arrivals.binary_search_by_key(id, |arrival| arrival.id).is_err());
     let candidates: Vec<_> = named.chain(owning).chain(in_flight.values().flatten().map(|(id, _)| *id)).collect();
+    if !candidates.is_empty() {
+        plan_afresh(tx).await?;
+    }
     let held: HashMap<_, _> = ledger::lock(tx, &candidates).await?.into_iter().map(|entry| (entry.id, entry)).collect();
 
     // The entry that each identity has in this batch, and the report by which each entry failed again.
@@ -70,6 +73,11 @@ pub(super) async fn recognise(
     repoint_identities(tx, settled, arrivals).await?;
     let failed: Vec<_> = failed.into_iter().map(|(id, index)| (&held[&id], &arrivals[index])).collect();
     fail_again(tx, failed, changes, now).await
+}
+
+/// For looking up entries: only a plan made for their ids leaves the other partitions alone.
+async fn plan_afresh(tx: &mut Tx) -> Result<()> {
+    Ok(sqlx::raw_sql("set local plan_cache_mode = force_custom_plan").execute(tx.sql()).await.map(drop)?)
 }
 
 /// Consumers copy headers onto the messages that they send on, so one from a broker is the entry that it names only
@@ -141,6 +149,7 @@ async fn in_flight(tx: &mut Tx, arrivals: &[Arrival<'_>]) -> Result<HashMap<(i64
     if leased.is_empty() {
         return Ok(found);
     }
+    plan_afresh(tx).await?;
     let rows: Vec<(i64, Digest, EntryId, bool)> = sqlx::query_as(
         "select source_id, digest, id, (select key is not null from restante.entry_content c where c.id = e.id and c.id = any($1))
          from restante.entry e where id = any($1) and digest = any($2) order by id",

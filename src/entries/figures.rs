@@ -112,7 +112,7 @@ pub(crate) async fn oldest(db: &Db) -> Result<Vec<Oldest>> {
     let oldest = sqlx::query_as(
         "select e.id, s.name as source, e.failed_at from restante.source s, lateral (
              select id, failed_at from restante.entry
-             where source_id = s.id and status in ('waiting', 'retrying', 'resent', 'dead') order by failed_at limit 1) e
+             where source_id = s.id and stage in ('open', 'resent') order by failed_at limit 1) e
          order by e.failed_at",
     );
     Ok(oldest.fetch_all(db.pool()).await?)

@@ -1,8 +1,9 @@
 //! Every change to an entry's status goes through here, with the schedule, attempts and activity that go with it.
 //!
 //! Entries are locked in order of id, and before their schedule rows, so that writers do not deadlock.
+//! An array of ids is a constant where it must pick partitions, and elsewhere a subquery, which plans much faster.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::{AttemptResult, CauseId, EntryId, OperationId, Status, rollups::Activity};
 use crate::{Result, Time, db::Tx, sources};
@@ -15,6 +16,8 @@ pub(crate) struct Held {
     pub cause_id: CauseId,
     pub status: Status,
     pub attempts: i32,
+    pub priority: i32,
+    pub failed_at: Time,
     pub received_at: Time,
     pub was_resolved: bool,
     #[sqlx(skip)]
@@ -48,7 +51,7 @@ pub(crate) async fn lock(tx: &mut Tx, ids: &[EntryId]) -> Result<Vec<Held>> {
         return Ok(Vec::new());
     }
     let mut held: Vec<Held> = sqlx::query_as(
-        "select id, source_id, cause_id, status, attempts, received_at, was_resolved
+        "select id, source_id, cause_id, status, attempts, priority, failed_at, received_at, was_resolved
          from restante.entry where id = any($1) order by id for update",
     )
     .bind(ids)
@@ -56,8 +59,10 @@ pub(crate) async fn lock(tx: &mut Tx, ids: &[EntryId]) -> Result<Vec<Held>> {
     .await?;
     if held.iter().any(|entry| matches!(entry.status, Status::Waiting | Status::Retrying)) {
         // A second statement, so that it sees what a writer whom we waited for has committed.
-        let slots =
-            sqlx::query_as::<_, Scheduled>("select * from restante.schedule where entry_id = any($1)").bind(ids);
+        let slots = sqlx::query_as::<_, Scheduled>(
+            "select * from restante.schedule where entry_id = any((select $1)::bigint[])",
+        )
+        .bind(ids);
         let mut slots: HashMap<_, _> =
             slots.fetch_all(tx.sql()).await?.into_iter().map(|row| (row.entry_id, row.slot)).collect();
         held.iter_mut().for_each(|entry| entry.slot = slots.remove(&entry.id));
@@ -75,8 +80,9 @@ pub(crate) struct Attempt {
 /// Changes to locked entries, gathered so that they are written in a few statements.
 pub(crate) struct Changes {
     now: Time,
-    moves: Vec<(EntryId, Status, i32)>,
-    slots: Vec<(EntryId, Slot)>,
+    /// The entries by their new status, and by how many attempts they get back.
+    moves: BTreeMap<(Status, i32), Vec<EntryId>>,
+    slots: Vec<(Held, Slot)>,
     unscheduled: Vec<EntryId>,
     attempts: Vec<(EntryId, i32, Option<OperationId>, Attempt)>,
     /// Successes and failures by operation.
@@ -100,13 +106,24 @@ impl Changes {
             self.activity.at(entry.cause_id, self.now).recovered += 1;
         }
         self.unscheduled.extend(entry.slot.as_ref().map(|_| entry.id));
-        self.moves.push((entry.id, status, entry.attempts));
+        self.moves.entry((status, 0)).or_default().push(entry.id);
     }
 
     /// Makes the entry `waiting`, with no lease.
     pub fn schedule(&mut self, entry: &Held, slot: Slot) {
-        self.moves.push((entry.id, Status::Waiting, entry.attempts));
-        self.slots.push((entry.id, slot));
+        self.wait(entry, slot, 0);
+    }
+
+    /// Likewise, as if its latest attempt had never been claimed.
+    pub fn refund(&mut self, entry: &Held, slot: Slot) {
+        self.wait(entry, slot, 1);
+    }
+
+    fn wait(&mut self, entry: &Held, slot: Slot, refunded: i32) {
+        self.moves.entry((Status::Waiting, refunded)).or_default().push(entry.id);
+        // Its row is deleted and made anew, which is cheaper than an insert that looks out for a conflict.
+        self.unscheduled.extend(entry.slot.as_ref().map(|_| entry.id));
+        self.slots.push((Held { slot: None, ..*entry }, slot));
     }
 
     /// Schedules the next automatic attempt, no sooner than `not_before`, or makes the entry `dead` if none is left.
@@ -137,33 +154,28 @@ impl Changes {
     }
 
     pub async fn write(self, tx: &mut Tx) -> Result<()> {
-        if !self.moves.is_empty() {
-            sqlx::query(
-                "with unscheduled as (delete from restante.schedule where entry_id = any($4))
-                 update restante.entry e
-                 set status = m.status, attempts = m.attempts, changed_at = now(), was_resolved = e.status = 'resolved'
-                 from unnest($1, $2, $3) m (id, status, attempts) where e.id = m.id and e.id = any($1)",
-            )
-            .bind(column(&self.moves, |m| m.0))
-            .bind(column(&self.moves, |m| m.1.as_str()))
-            .bind(column(&self.moves, |m| m.2))
-            .bind(&self.unscheduled)
-            .execute(tx.sql())
-            .await?;
+        for ((status, refunded), ids) in &self.moves {
+            let update = sqlx::query(
+                "update restante.entry
+                 set status = $2, attempts = attempts - $3, changed_at = now(), was_resolved = status = 'resolved'
+                 where id = any($1)",
+            );
+            update.bind(ids).bind(status).bind(refunded).execute(tx.sql()).await?;
+        }
+        if !self.unscheduled.is_empty() {
+            let delete = sqlx::query("delete from restante.schedule where entry_id = any((select $1)::bigint[])");
+            delete.bind(&self.unscheduled).execute(tx.sql()).await?;
         }
         if !self.slots.is_empty() {
             sqlx::query(
                 "insert into restante.schedule
                      (entry_id, source_id, failed_at, priority, due_at, deferred_at, operation_id, lapses, urgent, prior)
-                 select id, e.source_id, e.failed_at, e.priority, due_at, deferred_at, operation_id, lapses, urgent, prior
-                 from unnest($1, $2, $3, $4, $5, $6, $7) s (id, due_at, deferred_at, operation_id, lapses, urgent, prior)
-                 join restante.entry e using (id) where e.id = any($1)
-                 on conflict (entry_id) do update
-                 set due_at = excluded.due_at, deferred_at = excluded.deferred_at, operation_id = excluded.operation_id,
-                     lapses = excluded.lapses, urgent = excluded.urgent, prior = excluded.prior,
-                     lease_id = null, claimed_at = null, reported = null",
+                 select * from unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
             )
-            .bind(column(&self.slots, |s| s.0))
+            .bind(column(&self.slots, |s| s.0.id))
+            .bind(column(&self.slots, |s| s.0.source_id))
+            .bind(column(&self.slots, |s| s.0.failed_at))
+            .bind(column(&self.slots, |s| s.0.priority))
             .bind(column(&self.slots, |s| s.1.due_at))
             .bind(column(&self.slots, |s| s.1.deferred_at))
             .bind(column(&self.slots, |s| s.1.operation_id))

@@ -43,8 +43,8 @@ impl Query {
             suits_payload_index: filter.terms().into_iter().any(|(term, wanted)| wanted && is_indexed(term)),
             now: chrono::Utc::now(),
         };
-        // Naming the statuses, rather than excluding one, lets the index on status serve every filter.
-        let mut visible = vec!["e.status in ('dead', 'waiting', 'retrying', 'resent', 'resolved')".to_owned()];
+        // Naming the stages, rather than excluding one, lets the index on them serve every filter.
+        let mut visible = vec!["e.stage in ('open', 'resent', 'resolved')".to_owned()];
         for (term, _) in filter.terms().into_iter().filter(|(_, wanted)| *wanted) {
             if let Term::Is(Subject::Field(Field::Id), _) = term {
                 visible.push(query.term(term));
@@ -157,9 +157,10 @@ impl Query {
                 let day = query.bind(value.time(query.now));
                 format!("{column} >= {day} and {column} < {day} + interval '24 hours'")
             }),
-            Field::Status => {
-                format!("{column} = any({})", self.bind(values.iter().map(|value| &value.text).collect::<Vec<_>>()))
-            }
+            Field::Status => any(&|query, value| {
+                let status = query.bind(&value.text);
+                format!("{column} = {status} and e.stage = restante.stage({status})")
+            }),
             Field::Operation => {
                 format!(
                     "e.id in (select unnest(ids) from restante.operation_batch where operation_id = any({}))",

@@ -39,7 +39,7 @@ impl Retention {
         let rules = [("resolved", Some(self.resolved)), ("purged", Some(self.purged)), ("dead", self.dead)];
         let rules = rules.into_iter().filter_map(|(status, span)| {
             Some(format!(
-                "status = '{status}' and changed_at < now() - interval '{} milliseconds'",
+                "stage = restante.stage('{status}') and status = '{status}' and changed_at < now() - interval '{} milliseconds'",
                 span?.0.as_millis()
             ))
         });

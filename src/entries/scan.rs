@@ -34,7 +34,10 @@ impl<'a> Scan<'a> {
         let bounds =
             "select coalesce((select min(first_id) from restante.partition), 0), last_value from restante.entry_id";
         let (low, last): (i64, i64) = sqlx::query_as(bounds).fetch_one(db.pool()).await?;
-        let high = last.min(before.saturating_sub(1));
+        // The index on stages cannot tell that no open entry has some status, but the tally can.
+        let any = format!("select from restante.tally e where {} limit 1", query.condition);
+        let is_hopeless = query.fits_tally && query.clone().build::<()>(any).fetch_optional(db.pool()).await?.is_none();
+        let high = if is_hopeless { low - 1 } else { last.min(before.saturating_sub(1)) };
         Ok(Self { db, query, budget, started: Instant::now(), low, high, first_high: high, width: FIRST_WIDTH })
     }
 

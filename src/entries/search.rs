@@ -19,6 +19,8 @@ use crate::{
 
 /// How long a search may look before it returns what it has, with a cursor to go on from.
 pub const BUDGET: Duration = Duration::from_secs(2);
+/// For a page that shows what it has at once, and goes on looking.
+pub const AT_ONCE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, Serialize, sqlx::FromRow, utoipa::ToSchema)]
 pub struct Summary {

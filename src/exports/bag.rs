@@ -6,7 +6,7 @@ use html_escape::encode_text;
 
 use super::{
     Contents,
-    piece::{Piece, PieceWriter},
+    piece::{Packing, Piece, PieceWriter},
     row::export,
 };
 use crate::Time;
@@ -22,7 +22,7 @@ pub(super) struct Bag {
 
 impl Bag {
     pub fn new(spool: &Path, manifest: &str) -> io::Result<Self> {
-        Ok(Self { manifest: PieceWriter::new(spool, manifest.into(), None, true)?, bytes: 0, files: 0 })
+        Ok(Self { manifest: PieceWriter::new(spool, manifest.into(), None, Packing::Quick)?, bytes: 0, files: 0 })
     }
 
     pub fn list(&mut self, piece: &Piece) -> io::Result<()> {

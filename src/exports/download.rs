@@ -29,6 +29,8 @@ pub struct Package {
     pub size: u64,
     pub sha256: String,
     pub(super) expires_at: Time,
+    /// When the right to it must next be checked.
+    check_at: Instant,
     key: String,
     location: String,
     grant: Grant,
@@ -59,8 +61,31 @@ struct Standing {
 }
 
 impl Grant {
+    /// Returns the download's id.
+    async fn record(&self, db: &Db, range: &Range<u64>) -> Result<i64> {
+        let tx = db.begin().await?;
+        let row = download::ActiveModel {
+            export_id: Set(self.export.0),
+            link_id: Set(self.link),
+            actor: Set(self.actor.name.clone()),
+            address: Set(self.actor.address.map(|address| address.to_string())),
+            first_byte: Set(range.start as i64),
+            asked: Set((range.end - range.start) as i64),
+            ..Default::default()
+        };
+        let id = row.insert(&tx).await?.id;
+        let detail =
+            serde_json::json!({ "link": self.link, "first_byte": range.start, "bytes": range.end - range.start });
+        Event::new(&self.actor, "export.download", format!("export {}", self.export))
+            .detail(detail)
+            .record(&tx)
+            .await?;
+        tx.commit().await.map(|()| id)
+    }
+
     /// By the database's clock, so it holds with the scheduler stopped.
-    async fn check(&self, db: &Db) -> Result<(Package, Duration)> {
+    async fn check(&self, db: &Db) -> Result<Package> {
+        let asked_at = Instant::now();
         let standing: Standing = sqlx::query_as(
             "select e.*, extract(epoch from e.expires_at - now())::float8 as seconds_left,
                     exists (select from restante.export_link where id = $2 and (revoked_at is not null or expires_at <= now()))
@@ -92,10 +117,17 @@ impl Grant {
                 ..
             } => {
                 let file_name = format!("{recipe}-{}.zip", self.export);
-                Ok((
-                    Package { file_name, size: size as u64, sha256, expires_at, key, location, grant: self.clone() },
-                    Duration::from_secs_f64(left),
-                ))
+                let check_at = asked_at + Duration::from_secs_f64(left).min(RECHECK);
+                Ok(Package {
+                    file_name,
+                    size: size as u64,
+                    sha256,
+                    expires_at,
+                    check_at,
+                    key,
+                    location,
+                    grant: self.clone(),
+                })
             }
             Standing { state, .. } => {
                 Err(Error::Conflict(format!("export {} is {state}, so it has no package", self.export)))
@@ -108,7 +140,7 @@ impl Exports {
     pub async fn package(&self, actor: &Actor, id: ExportId) -> Result<Package> {
         self.own(actor, id).await?;
         let given_at = sqlx::query_scalar("select now()").fetch_one(self.db.pool()).await?;
-        Ok(Grant { export: id, link: None, actor: actor.clone(), given_at }.check(&self.db).await?.0)
+        Grant { export: id, link: None, actor: actor.clone(), given_at }.check(&self.db).await
     }
 
     pub async fn package_by_link(&self, secret: &Secret, address: Option<IpAddr>) -> Result<Package> {
@@ -121,41 +153,24 @@ impl Exports {
             sources: Vec::new(),
             address,
         };
-        Ok(Grant { export: ExportId(link.export_id), link: Some(link.id), actor, given_at: link.created_at }
+        Grant { export: ExportId(link.export_id), link: Some(link.id), actor, given_at: link.created_at }
             .check(&self.db)
-            .await?
-            .0)
+            .await
     }
 
     /// The bytes of `range`. The stream fails as soon as the package expires or the right to it ends.
     pub async fn download(&self, package: Package, range: Range<u64>) -> Result<Chunks> {
-        let Package { key, location, grant, .. } = package;
-        let object =
+        let Package { key, location, grant, check_at, .. } = package;
+        let read = async {
             self.store_at(&location).await?.read(&key, Some(range.clone())).await.map_err(|error| match error {
                 Error::NotFound(_) => {
                     Error::Unavailable("the package is missing from its store; request it again".into())
                 }
                 other => other,
-            })?;
-        let tx = self.db.begin().await?;
-        let row = download::ActiveModel {
-            export_id: Set(grant.export.0),
-            link_id: Set(grant.link),
-            actor: Set(grant.actor.name.clone()),
-            address: Set(grant.actor.address.map(|address| address.to_string())),
-            first_byte: Set(range.start as i64),
-            asked: Set((range.end - range.start) as i64),
-            ..Default::default()
+            })
         };
-        let id = row.insert(&tx).await?.id;
-        let detail =
-            serde_json::json!({ "link": grant.link, "first_byte": range.start, "bytes": range.end - range.start });
-        Event::new(&grant.actor, "export.download", format!("export {}", grant.export))
-            .detail(detail)
-            .record(&tx)
-            .await?;
-        tx.commit().await?;
-
+        // Both at once. If the store fails, the record stays, of a download that sent nothing.
+        let (object, id) = tokio::try_join!(read, grant.record(&self.db, &range))?;
         let transfer = Transfer {
             db: self.db.clone(),
             id,
@@ -163,7 +178,7 @@ impl Exports {
             chunks: object.chunks,
             pending: Bytes::new(),
             sent: 0,
-            check_at: Instant::now(),
+            check_at,
         };
         let next = |mut transfer: Transfer| async move { Ok(transfer.next().await?.map(|chunk| (chunk, transfer))) };
         Ok(futures::stream::try_unfold(transfer, next).boxed())
@@ -186,10 +201,8 @@ impl Transfer {
             let Some(chunk) = self.chunks.try_next().await? else { return Ok(None) };
             self.pending = chunk;
         }
-        let now = Instant::now();
-        if now >= self.check_at {
-            let (_, left) = self.grant.check(&self.db).await.map_err(io::Error::other)?;
-            self.check_at = now + left.min(RECHECK);
+        if Instant::now() >= self.check_at {
+            self.check_at = self.grant.check(&self.db).await.map_err(io::Error::other)?.check_at;
             record_sent(self.db.clone(), self.id, self.sent).await;
         }
         let chunk = self.pending.split_to(self.pending.len().min(LARGEST_CHUNK));

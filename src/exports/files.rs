@@ -15,7 +15,7 @@ use tokio::{
 
 use super::{
     names::Names,
-    piece::{IN_MEMORY, Piece, PieceWriter, spool_failed},
+    piece::{IN_MEMORY, Packing, Piece, PieceWriter, spool_failed},
 };
 use crate::{Error, Result, storage::Store};
 
@@ -100,7 +100,8 @@ fn write(spool: &Path, path: String, length: u64, mut chunks: mpsc::Receiver<Byt
     {
         start.extend_from_slice(&chunk);
     }
-    let mut piece = PieceWriter::new(spool, path, Some(length), is_compressible(&start))?;
+    let packing = if is_compressible(&start) { Packing::Quick } else { Packing::Stored };
+    let mut piece = PieceWriter::new(spool, path, Some(length), packing)?;
     piece.write_all(&start)?;
     chunks.try_for_each(|chunk| piece.write_all(&chunk))?;
     piece.finish()

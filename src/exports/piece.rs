@@ -14,7 +14,13 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 /// crash leaves it behind.
 pub(super) const IN_MEMORY: usize = 1 << 20;
 
-const DEFLATE_LEVEL: i64 = 4;
+#[derive(Clone, Copy)]
+pub(super) enum Packing {
+    Stored,
+    Quick,
+    /// For text whose repeats are far apart, which the quick search misses.
+    Thorough,
+}
 
 /// Short of 4 GiB by more than deflating can add.
 const LARGE: u64 = 4_000_000_000;
@@ -37,7 +43,7 @@ pub(super) struct PieceWriter {
 }
 
 impl PieceWriter {
-    pub fn new(spool: &Path, path: String, size: Option<u64>, compress: bool) -> io::Result<Self> {
+    pub fn new(spool: &Path, path: String, size: Option<u64>, packing: Packing) -> io::Result<Self> {
         let now = chrono::Utc::now();
         let now = zip::DateTime::from_date_and_time(
             now.year() as u16,
@@ -47,9 +53,14 @@ impl PieceWriter {
             now.minute() as u8,
             0,
         );
+        let (method, level) = match packing {
+            Packing::Stored => (CompressionMethod::Stored, None),
+            Packing::Quick => (CompressionMethod::Deflated, Some(4)),
+            Packing::Thorough => (CompressionMethod::Deflated, Some(6)),
+        };
         let options = SimpleFileOptions::default()
-            .compression_method(if compress { CompressionMethod::Deflated } else { CompressionMethod::Stored })
-            .compression_level(compress.then_some(DEFLATE_LEVEL))
+            .compression_method(method)
+            .compression_level(level)
             .last_modified_time(now.unwrap_or_default())
             .unix_permissions(0o644)
             .large_file(size.is_none_or(|size| size > LARGE));
@@ -86,7 +97,7 @@ impl Write for PieceWriter {
 
 impl Piece {
     pub fn of_text(spool: &Path, path: &str, text: &str) -> io::Result<Self> {
-        let mut writer = PieceWriter::new(spool, path.into(), Some(text.len() as u64), true)?;
+        let mut writer = PieceWriter::new(spool, path.into(), Some(text.len() as u64), Packing::Quick)?;
         writer.write_all(text.as_bytes())?;
         writer.finish()
     }

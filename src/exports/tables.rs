@@ -15,7 +15,7 @@ use tokio::{sync::mpsc, task::spawn_blocking};
 use super::{
     Format,
     package::Job,
-    piece::{Piece, PieceWriter, spool_failed},
+    piece::{Packing, Piece, PieceWriter, spool_failed},
     spreadsheet::Spreadsheet,
 };
 use crate::{
@@ -28,6 +28,7 @@ use crate::{
 };
 
 const CHUNK: usize = 256 << 10;
+const LONG_ROW: usize = 4096;
 
 pub(super) struct Table {
     pub name: String,
@@ -119,8 +120,10 @@ fn write(
     columns: &[String],
     mut chunks: mpsc::Receiver<Arc<String>>,
 ) -> std::io::Result<Piece> {
-    let mut piece = PieceWriter::new(spool, path, None, true)?;
-    let mut chunks = std::iter::from_fn(|| chunks.blocking_recv());
+    let mut chunks = std::iter::from_fn(|| chunks.blocking_recv()).peekable();
+    let has_long_rows = chunks.peek().is_some_and(|lines| lines.len() > LONG_ROW * lines.lines().count());
+    let mut piece =
+        PieceWriter::new(spool, path, None, if has_long_rows { Packing::Thorough } else { Packing::Quick })?;
     match format {
         Format::Jsonl => chunks.try_for_each(|lines| piece.write_all(lines.as_bytes()))?,
         Format::Csv => {

@@ -40,7 +40,7 @@ pub async fn forget_drafts(db: &Db) -> Result<u64> {
 }
 
 pub(super) async fn step(db: &Db, id: OperationId) -> Result<u64> {
-    let mut tx = db.begin().await?;
+    let mut tx = db.begin_by_key("").await?;
     let found = row::Entity::find_by_id(id.0).lock_exclusive().one(&tx).await?;
     let Some(before) = found.filter(|operation| operation.state == State::Running) else { return Ok(0) };
     let (mut operation, now) = (before.clone(), tx.now().await?);

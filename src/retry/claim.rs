@@ -21,6 +21,7 @@ pub(super) struct Claim {
 #[derive(sqlx::FromRow)]
 struct Row {
     id: i64,
+    #[sqlx(skip)]
     attempts: i32,
     event_type: Option<String>,
     content_type: Option<String>,
@@ -103,20 +104,18 @@ impl Desk<'_> {
             true
         };
         let ids: Vec<_> = ids.iter().filter(fits).copied().collect();
-        let rows: Vec<Row> = sqlx::query_as(
-            "with leased as (update restante.schedule set lease_id = $2, claimed_at = $3 where entry_id = any($1)),
-             claimed as (update restante.entry
-                         set status = 'retrying', attempts = least(attempts, 2147483646) + 1, changed_at = now()
-                         where id = any($1) returning id, attempts)
-             select id, attempts, event_type, content_type, headers, envelope, body
-             from claimed join restante.entry_content c using (id) where c.id = any($1)",
-        )
-        .bind(&ids)
-        .bind(lease)
-        .bind(self.now)
-        .fetch_all(self.tx.sql())
-        .await?;
-        let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.id, row)).collect();
+        let counted = sqlx::query_as::<_, (i64, i32)>(
+            "with leased as (update restante.schedule set lease_id = $2, claimed_at = $3
+                             where entry_id = any((select $1)::bigint[]))
+             update restante.entry set status = 'retrying', attempts = least(attempts, 2147483646) + 1, changed_at = now()
+             where id = any($1) returning id, attempts",
+        );
+        let counted: HashMap<_, _> =
+            counted.bind(&ids).bind(lease).bind(self.now).fetch_all(self.tx.sql()).await?.into_iter().collect();
+        let content = "select id, event_type, content_type, headers, envelope, body from restante.entry_content where id = any($1)";
+        let rows: Vec<Row> = sqlx::query_as(content).bind(&ids).fetch_all(self.tx.sql()).await?;
+        let mut rows: HashMap<_, _> =
+            rows.into_iter().map(|row| (row.id, Row { attempts: counted[&row.id], ..row })).collect();
         let message = |Row { id, attempts, event_type, content_type, headers, envelope, body }| {
             let headers = Header::decode(headers.as_deref())?;
             Ok(Message {

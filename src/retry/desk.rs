@@ -37,9 +37,8 @@ pub(super) struct Desk<'a> {
 
 impl<'a> Desk<'a> {
     pub async fn open(db: &'a Db, source: &str) -> Result<Self> {
-        let mut tx = db.begin().await?;
         // A process that freezes here must not keep the source from all the others.
-        tx.limit("idle_in_transaction_session_timeout", Duration::from_secs(15)).await?;
+        let mut tx = db.begin_by_key("set local idle_in_transaction_session_timeout = '15s'").await?;
         let found =
             row::Entity::find().filter(row::Column::FoldedName.eq(text::fold(source))).lock(LockType::NoKeyUpdate);
         let source = found.one(&tx).await?.ok_or_else(|| Error::NotFound(format!("the source `{source}`")))?;

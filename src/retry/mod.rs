@@ -24,8 +24,8 @@ use crate::{
     sources,
 };
 
-/// For each source that is sent to and has something scheduled, its folded name and how long until it is due.
-pub async fn upcoming(db: &Db) -> Result<Vec<(String, Duration)>> {
+/// For each source but the `busy` that is sent to and has something scheduled, its folded name and how long until it is due.
+pub async fn upcoming(db: &Db, busy: &[&str]) -> Result<Vec<(String, Duration)>> {
     let due: Vec<(String, f64)> = sqlx::query_as(
         "select folded_name, extract(epoch from greatest(due_at, probe_at, now()) - now())::float8
          from restante.source s, lateral (
@@ -34,8 +34,9 @@ pub async fn upcoming(db: &Db) -> Result<Vec<(String, Duration)>> {
              union all
              (select due_at from restante.schedule where source_id = s.id and due_at is not null order by due_at limit 1)
              limit 1) next
-         where destination <> 'pull' and not paused",
+         where destination <> 'pull' and not paused and folded_name <> all($1)",
     )
+    .bind(busy)
     .fetch_all(db.pool())
     .await?;
     Ok(due.into_iter().map(|(source, seconds)| (source, Duration::from_secs_f64(seconds))).collect())
@@ -61,7 +62,7 @@ pub async fn assume_resolved(db: &Db) -> Result<u64> {
         let Some(patience) = source.policy().and_then(|policy| policy.assume_resolved_after) else { continue };
         let mut tx = db.begin().await?;
         let now = tx.now().await?;
-        let quiet = "select id from restante.entry where status = 'resent' and source_id = $1 and changed_at <= $2
+        let quiet = "select id from restante.entry where stage = 'resent' and source_id = $1 and changed_at <= $2
                      limit 5000 for update skip locked";
         let ids: Vec<EntryId> =
             sqlx::query_scalar(quiet).bind(source.id).bind(now - patience.0).fetch_all(tx.sql()).await?;

@@ -86,13 +86,12 @@ impl Desk<'_> {
         // A busy answer is this entry's own failure only if others were served since it last drew one.
         let is_singled_out = slot.deferred_at.is_some() && self.source.answered_at > slot.deferred_at;
         let is_outage = verdict == Some(Verdict::Unreachable) || verdict == Some(Verdict::Busy) && !is_singled_out;
-        let refunded = Held { attempts: entry.attempts - 1, ..entry.clone() };
         if slot.reported.is_none() && matches!(ending, Ending::Unsent) {
-            return changes.schedule(&refunded, slot);
+            return changes.refund(entry, slot);
         }
         if slot.reported.is_none() && is_outage {
             let due_at = Some(self.now + self.probe_delay()).max(not_before);
-            return changes.schedule(&refunded, Slot { due_at, deferred_at: Some(self.now), ..slot });
+            return changes.refund(entry, Slot { due_at, deferred_at: Some(self.now), ..slot });
         }
 
         let result = match verdict {

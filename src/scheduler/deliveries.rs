@@ -31,11 +31,9 @@ impl Couriers {
         self.running.values().filter(is_stale).for_each(|courier| courier.stop.cancel());
 
         let mut waits = Vec::new();
-        for (source, wait) in retry::upcoming(&engine.db).await? {
+        let busy: Vec<_> = self.running.values().map(|courier| courier.source.as_str()).collect();
+        for (source, wait) in retry::upcoming(&engine.db, &busy).await? {
             let Ok(destination) = engine.destination(&source) else { continue };
-            if self.running.values().any(|courier| courier.source == source) {
-                continue;
-            }
             if !wait.is_zero() {
                 waits.push(wait);
                 continue;

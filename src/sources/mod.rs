@@ -6,7 +6,7 @@ pub(crate) mod row;
 use std::collections::{BTreeMap, HashMap};
 
 pub use policy::{Backoff, Policy, SourceSettings};
-use sea_orm::{ActiveValue::Set, QueryOrder, entity::prelude::*};
+use sea_orm::{ActiveValue::Set, DbBackend, QueryOrder, Statement, entity::prelude::*};
 use serde::Serialize;
 
 use crate::{
@@ -136,7 +136,13 @@ pub(crate) async fn ensure<'a>(
         folded.entry(name).or_insert_with(|| text::fold(name));
     }
     loop {
-        let known = row::Entity::find().filter(row::Column::FoldedName.is_in(folded.values())).all(tx).await?;
+        let names = [folded.values().cloned().collect::<Vec<_>>().into()];
+        let by_name = Statement::from_sql_and_values(
+            DbBackend::Postgres,
+            "select * from restante.source where folded_name = any($1)",
+            names,
+        );
+        let known = row::Entity::find().from_raw_sql(by_name).all(tx).await?;
         let known: HashMap<_, _> = known.iter().map(|source| (&source.folded_name, source)).collect();
         if folded.values().all(|folded| known.contains_key(folded)) {
             return Ok(folded.iter().map(|(name, folded)| (*name, known[folded].clone())).collect());

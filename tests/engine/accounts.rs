@@ -8,7 +8,7 @@ use restante_engine::{
     },
     actor::{Actor, Role},
     audit::{self, AuditQuery},
-    entries::detail,
+    entries::{self, detail},
 };
 use serde_json::json;
 
@@ -148,6 +148,31 @@ async fn a_reset_ends_the_password_now_and_its_link_works_once_in_its_time() {
     let late = reset().await;
     world.sql("update restante.account_link set expires_at = now()").await;
     assert!(matches!(accept(&late, RIGHT).await, Err(Error::Gone(_))));
+}
+
+#[tokio::test]
+async fn a_token_that_was_reporting_a_moment_ago_stores_nothing_once_it_has_ended() {
+    for ending in ["disabled_at = now()", "expires_at = now()"] {
+        let world = World::new("").await;
+        let intake = &world.engine.intake;
+        let report = async |token: &Secret| {
+            let actor = intake.tokens.authenticate(&world.db, token, None).await?;
+            intake.report(&actor, entries::read_request(br#"{"source": "orders", "payload": 1}"#)?).await
+        };
+        let ended = tokens::create(&world.db, &admin(), &producer("ended")).await.unwrap();
+        let other = tokens::create(&world.db, &admin(), &producer("other")).await.unwrap();
+        report(&ended).await.unwrap();
+        report(&other).await.unwrap();
+        world.sql(&format!("update restante.account set {ending} where name = 'ended'")).await;
+
+        // Enough of them at once that the two tokens share commits.
+        let tokens = [&ended, &other].repeat(10);
+        let outcomes = futures::future::join_all(tokens.into_iter().map(report)).await;
+        for pair in outcomes.chunks(2) {
+            assert!(matches!(pair, [Err(Error::Unauthenticated(_)), Ok(_)]), "{pair:?}");
+        }
+        assert_eq!(world.number("select count(*) from restante.entry").await, 12);
+    }
 }
 
 #[tokio::test]

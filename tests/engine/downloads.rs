@@ -86,9 +86,9 @@ async fn a_download_under_way_is_cut_at_the_expiry() {
     let shop = Shop::new(Directory, FILES).await;
     shop.add_file("a", "a", Some(noise(2 << 20))).await;
     let export = shop.ready().await;
+    shop.sql("update restante.export set expires_at = now() + interval '3 seconds'").await;
     let package = shop.exports().package(&admin(), export.id).await.unwrap();
     let mut chunks = shop.exports().download(package, 0..export.size.unwrap() as u64).await.unwrap();
-    shop.sql("update restante.export set expires_at = now() + interval '900 milliseconds'").await;
     let before = chunks.try_next().await;
     until("it has expired", async || shop.exports().package(&admin(), export.id).await.is_err()).await;
     assert!(before.and(chunks.try_next().await).is_err());

@@ -142,7 +142,7 @@ async fn a_paused_source_sends_nothing_even_by_hand() {
     world.orders(3).await;
     sources::set_paused(&world.db, &admin(), "ORDERS", true, None).await.unwrap();
     world.operate(Action::Retry, "*").await;
-    assert_eq!((world.deliver("orders").await, retry::upcoming(&world.db).await.unwrap().len()), (0, 0));
+    assert_eq!((world.deliver("orders").await, retry::upcoming(&world.db, &[]).await.unwrap().len()), (0, 0));
     sources::set_paused(&world.db, &admin(), "orders", false, None).await.unwrap();
     assert_eq!(world.deliver("orders").await, 3);
 }

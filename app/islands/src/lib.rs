@@ -8,7 +8,7 @@ mod selection;
 
 pub use completion::Completion;
 pub use copy::CopyButton;
-pub use live::{Arrivals, Fill, Live};
+pub use live::{Arrivals, Fill, Live, Waiting};
 pub use selection::Selection;
 
 #[cfg(feature = "hydrate")]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leptos::{prelude::*, task::spawn_local};
+use leptos::{ev, prelude::*, task::spawn_local};
 use web_sys::{Document, DomParser, Element, SupportedType};
 
 use crate::dom::{fetch, find_all};
@@ -49,12 +49,32 @@ pub fn Live(stage: String, millis: u32) -> impl IntoView {
     view! { <span hidden data-stage=stage></span> }
 }
 
+/// The style sheet draws a moving bar if this lasts.
+fn show_waiting(is_waiting: bool) {
+    drop(document().body().map(|body| body.toggle_attribute_with_force("data-waiting", is_waiting)));
+}
+
+/// Shows that a form has been sent, until its answer replaces the page.
+#[island]
+pub fn Waiting() -> impl IntoView {
+    Effect::new(|| {
+        window_event_listener(ev::submit, |_| show_waiting(true));
+        // The browser's Back button brings a page back as it was left.
+        window_event_listener(ev::pagehide, |_| show_waiting(false));
+    });
+    view! { <span hidden></span> }
+}
+
 /// Replaces the page's live regions, once, with those of a page that takes longer to make.
 #[island]
 pub fn Fill(url: String) -> impl IntoView {
     Effect::new(move || {
         let url = url.clone();
-        spawn_local(async move { fetch_page(&url).await.iter().for_each(replace_regions) });
+        spawn_local(async move {
+            show_waiting(true);
+            fetch_page(&url).await.iter().for_each(replace_regions);
+            show_waiting(false);
+        });
     });
     view! { <span hidden></span> }
 }

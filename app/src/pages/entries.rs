@@ -37,7 +37,7 @@ pub struct Listed {
     /// Payload paths, with spaces between them, and one more that was just typed.
     columns: String,
     add: String,
-    /// `all` to count for longer.
+    /// `all` to search and count for longer.
     count: String,
 }
 
@@ -68,8 +68,10 @@ impl Listed {
 
 async fn load(db: &Db, actor: &Actor, listed: &Listed) -> Result<(Filter, Found, Survey)> {
     let (filter, columns) = (listed.q.parse()?, listed.columns());
-    let search = Search { columns: &columns, ..Search::new(&filter, Paging { limit: None, cursor: listed.cursor }) };
-    let budget = if listed.is_thorough() { survey::THOROUGH } else { survey::GLANCE };
+    let (patience, budget) =
+        if listed.is_thorough() { (search::BUDGET, survey::THOROUGH) } else { (search::AT_ONCE, survey::GLANCE) };
+    let paging = Paging { limit: None, cursor: listed.cursor };
+    let search = Search { columns: &columns, budget: patience, ..Search::new(&filter, paging) };
     let (found, mut survey) =
         tokio::try_join!(search::search(db, actor, search), survey::survey(db, actor, &filter, budget))?;
     if listed.cursor.is_none() {
@@ -131,9 +133,10 @@ fn results(listed: &Listed, filter: &Filter, found: Found, survey: &Survey) -> A
     let arrivals = (listed.cursor.is_none() && found.searched_back_to.is_none()).then(|| {
         view! { <Arrivals count_url=site::href_with("/entries/arrivals", [("q", listed.q.as_str()), ("cursor", &newest)]) show_url=listed.with_filter(&listed.q) /> }
     });
-    let fill =
-        (!survey.histogram.is_complete && !listed.is_thorough()).then(|| view! { <Fill url=listed.thorough() /> });
-    let list = list(listed, filter, found, survey);
+    let is_searching = found.searched_back_to.is_some() && !listed.is_thorough();
+    let fill = (is_searching || !survey.histogram.is_complete && !listed.is_thorough())
+        .then(|| view! { <Fill url=listed.thorough() /> });
+    let list = list(listed, filter, found, survey, is_searching);
     view! {
         <div class="rail">
             <aside class="facets" id="facets" data-live aria-label="Facets">{facets::facets(survey, filter, listed)}</aside>
@@ -150,7 +153,13 @@ fn results(listed: &Listed, filter: &Filter, found: Found, survey: &Survey) -> A
     .into_any()
 }
 
-fn list(listed: &Listed, filter: &Filter, Found { listing, searched_back_to }: Found, survey: &Survey) -> AnyView {
+fn list(
+    listed: &Listed,
+    filter: &Filter,
+    Found { listing, searched_back_to }: Found,
+    survey: &Survey,
+    is_searching: bool,
+) -> AnyView {
     let (columns, selectable) = (listed.columns(), ui::may(Permission::Operate));
     let heading = |path: &String| {
         let others: Vec<_> = columns.iter().filter(|other| *other != path).cloned().collect();
@@ -170,21 +179,29 @@ fn list(listed: &Listed, filter: &Filter, Found { listing, searched_back_to }: F
     let bar = selection_bar(listed, filter, survey, selectable);
     let newest = listed.cursor.map(|_| view! { <a class="button" href=listed.with_filter(&listed.q)>"Newest"</a> });
     let older = listing.next.map(|cursor| {
-        let words = if searched_back_to.is_some() { "Search further back" } else { "Older" };
-        view! { <a class="button" href=listed.href(&listed.q, &cursor, &columns, "")>{words}</a> }
+        let (words, href) = match searched_back_to {
+            Some(_) if is_searching => ("Search further back", listed.thorough()),
+            Some(_) => ("Search further back", listed.href(&listed.q, &cursor, &columns, "all")),
+            None => ("Older", listed.href(&listed.q, &cursor, &columns, "")),
+        };
+        view! { <a class="button" href=href>{words}</a> }
     });
-    let q = listed.q.clone();
+    // The longer search replaces the rows only of a page that is not full yet.
+    let (q, rows_id) =
+        (listed.q.clone(), if is_searching || listed.is_thorough() { "unfinished-rows" } else { "rows" });
     view! {
         <div class="card flush">
-            <Form action="preview">{bar} <div class="scroll">{rows}</div></Form>
+            <Form action="preview">{bar} <div class="scroll" id=rows_id data-live>{rows}</div></Form>
             <div class="bar last row wrap">
                 <form class="row extra" action=site::href("/entries")>
                     <Hidden name="q" value=q /> <Hidden name="columns" value=columns.join(" ") />
                     <input name="add" class="mono" placeholder="payload.total" aria-label="Payload path to add as a column" required />
                     <button>"Add column"</button>
                 </form>
-                <span class="end warn">{searched_back_to.map(|time| view! { "Searched back to entries that arrived " <Ago time /> ". There may be more." })}</span>
-                {newest} {older}
+                <div class="end row wrap" id=format!("after-{rows_id}") data-live>
+                    <span class="warn">{searched_back_to.map(|time| view! { "Searched back to entries that arrived " <Ago time /> ". There may be more." })}</span>
+                    {newest} {older}
+                </div>
             </div>
         </div>
     }

@@ -2,6 +2,7 @@
 
 use leptos::prelude::*;
 use restante_engine::actor::{Actor, Permission};
+use restante_islands::Waiting;
 
 use super::{Form, Message};
 use crate::web::{assets, site, visit::Flash};
@@ -43,6 +44,7 @@ pub fn Frame(title: String, path: String, flash: Option<Flash>, children: Childr
                     })}
                     {children()}
                 </main>
+                {has_islands.then(|| view! { <Waiting /> })}
             </body>
         </html>
     }

@@ -136,7 +136,13 @@ async fn admit(engine: &Engine, request: &Parts, session: &Session, address: IpA
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let (_, token) = token.ok_or(Error::Unauthenticated("send a token, as in `Authorization: Bearer TOKEN`"))?;
-        return tokens::authenticate(&engine.db, &token.trim().into(), address).await.map(Some);
+        return match (&request.method, path) {
+            (&Method::POST, "/api/v1/entries") => {
+                engine.intake.tokens.authenticate(&engine.db, &token.trim().into(), address).await
+            }
+            _ => tokens::authenticate(&engine.db, &token.trim().into(), address).await,
+        }
+        .map(Some);
     }
     if !request.method.is_safe() && is_cross_site(&request.headers) {
         return Err(Error::Forbidden("this form was sent from another site".into()));
