@@ -3,7 +3,7 @@
 ROOT := $(shell cd "$$(dirname "$(MAKEFILE_LIST:%=%)")" && pwd)
 RUN := cd "$(ROOT)" && scripts/with-tools
 
-.PHONY: demo test test-slow bench soak
+.PHONY: demo test test-slow bench soak fuzz dist
 
 # Pass options like this: make demo ARGS="--listen 127.0.0.1:8000"
 demo:
@@ -26,3 +26,11 @@ bench:
 soak:
 	@$(RUN) bench cargo build --locked --release --features kafka
 	@$(RUN) bench sh -c 'python3 -m soak "$${CARGO_TARGET_DIR:-target}/release/restante" $(ARGS)'
+
+# Three minutes for each parser. Or name the seconds and some parsers like this: make fuzz ARGS="600 filter"
+fuzz:
+	@$(RUN) build scripts/fuzz $(ARGS)
+
+# The release archive for this system.
+dist:
+	@$(RUN) build scripts/dist

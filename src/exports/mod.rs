@@ -12,6 +12,7 @@ mod links;
 mod names;
 mod package;
 mod piece;
+mod range;
 mod recipe;
 mod record;
 mod request;
@@ -30,6 +31,8 @@ use std::{
 
 pub use download::Package;
 pub use links::Link;
+pub use names::Names;
+pub use range::Wanted;
 pub use recipe::{Param, ParamCard, ParamType, Params, Recipe, RecipeCard};
 pub use record::{Content, Contents, Delivery, Download, Export, ExportQuery, Progress, Requester};
 pub use request::{Choice, ExportRequest};

@@ -15,7 +15,7 @@ const DEVICES: &[&str] = &["con", "prn", "aux", "nul", "conin$", "conout$"];
 
 /// The names given out so far, compared as a case-insensitive file system would.
 #[derive(Default)]
-pub(super) struct Names {
+pub struct Names {
     /// Each file, with the last number that one of its twins got.
     files: HashMap<u64, u32>,
     /// Each folder as it was first spelt, by its folded path.

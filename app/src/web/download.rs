@@ -1,7 +1,5 @@
 //! Sends packages, whole or by range (RFC 9110), and entries' original bytes.
 
-use std::ops::Range;
-
 use axum::{
     body::Body,
     extract::Path,
@@ -12,7 +10,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use restante_engine::{
     Result,
     entries::{EntryId, detail},
-    exports::{ExportId, Link, Package},
+    exports::{ExportId, Link, Package, Wanted},
 };
 
 use super::{guard::Caller, routes::Routes, visit::Visit};
@@ -41,32 +39,6 @@ async fn by_session(visit: Visit, Path(id): Path<ExportId>, method: Method, head
         .await
 }
 
-#[derive(Debug, PartialEq)]
-enum Wanted {
-    Whole,
-    Part(Range<u64>),
-    Unsatisfiable,
-}
-
-/// A header that is malformed, or asks for several ranges, is ignored, as the RFC allows.
-fn wanted(range: &str, size: u64) -> Wanted {
-    let number = |digits: &str| {
-        (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
-            .then(|| digits.parse().unwrap_or(u64::MAX))
-    };
-    let bounds = range
-        .split_once('=')
-        .filter(|(unit, _)| unit.eq_ignore_ascii_case("bytes"))
-        .and_then(|(_, range)| range.trim().split_once('-'));
-    let range = match bounds.map(|(first, last)| (first, number(first), last, number(last))) {
-        Some(("", _, _, Some(suffix))) => size.saturating_sub(suffix)..size,
-        Some((_, Some(first), "", _)) => first..size,
-        Some((_, Some(first), _, Some(last))) if first <= last => first..size.min(last.saturating_add(1)),
-        _ => return Wanted::Whole,
-    };
-    if range.is_empty() { Wanted::Unsatisfiable } else { Wanted::Part(range) }
-}
-
 async fn send(caller: &Caller, package: Package, method: Method, request: &HeaderMap) -> Result<Response> {
     let (size, etag) = (package.size, format!("\"{}\"", package.sha256));
     let text = |name| request.get(name).and_then(|value: &header::HeaderValue| value.to_str().ok());
@@ -93,7 +65,7 @@ async fn send(caller: &Caller, package: Package, method: Method, request: &Heade
         return Ok((headers, [(header::CONTENT_LENGTH, size)]).into_response());
     }
     let range = text(header::RANGE).filter(|_| text(header::IF_RANGE).is_none_or(|validator| validator == etag));
-    let (status, content_range, range) = match range.map_or(Wanted::Whole, |range| wanted(range, size)) {
+    let (status, content_range, range) = match range.map_or(Wanted::Whole, |range| Wanted::of(range, size)) {
         Wanted::Whole => (StatusCode::OK, None, 0..size),
         Wanted::Part(range) => (
             StatusCode::PARTIAL_CONTENT,
