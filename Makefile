@@ -24,8 +24,8 @@ bench:
 
 # Two servers under 200 random faults, for about 8 minutes. Repeat a run's faults like this: make soak ARGS="--seed 2"
 soak:
-	@$(RUN) bench cargo build --locked --release --features kafka
-	@$(RUN) bench sh -c 'python3 -m soak "$${CARGO_TARGET_DIR:-target}/release/restante" $(ARGS)'
+	@$(RUN) soak cargo build --locked --release --features kafka
+	@$(RUN) soak sh -c 'python3 -m soak "$${CARGO_TARGET_DIR:-target}/release/restante" $(ARGS)'
 
 # Three minutes for each parser. Or name the seconds and some parsers like this: make fuzz ARGS="600 filter"
 fuzz:

@@ -12,7 +12,7 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
     #[error(transparent)]
-    Filter(#[from] crate::filter::FilterError),
+    Filter(#[from] FilterError),
     /// The input is past a stated limit.
     #[error("{0}")]
     TooLarge(String),
@@ -40,6 +40,18 @@ pub enum Error {
     Orm(#[from] DbErr),
     #[error(transparent)]
     Io(#[from] std::io::Error),
+}
+
+/// Why a filter was refused.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, thiserror::Error)]
+#[error("{message} at character {}{}", position + 1, suggestion.as_ref().map_or(String::new(), |fix| format!(". Did you mean `{fix}`?")))]
+pub struct FilterError {
+    pub message: String,
+    /// How many characters come before the fault.
+    pub position: usize,
+    /// How many characters the suggestion would replace.
+    pub length: usize,
+    pub suggestion: Option<String>,
 }
 
 impl Error {

@@ -41,7 +41,12 @@ pub struct StoreHealth {
 }
 
 impl Engine {
-    pub(crate) async fn bridge_states(&self) -> Result<Vec<BridgeState>> {
+    pub async fn bridge_states(&self, actor: &Actor) -> Result<Vec<BridgeState>> {
+        actor.require(Permission::ReadEntries)?;
+        self.bridges_now().await
+    }
+
+    pub(crate) async fn bridges_now(&self) -> Result<Vec<BridgeState>> {
         bridges::states(&self.db, &self.config.bridges.keys().cloned().collect::<Vec<_>>()).await
     }
 
@@ -65,7 +70,7 @@ impl Engine {
             duties: duties::list(&self.db).await?,
             replica: self.replica.as_ref().map(|replica| replica.state()),
             stores: futures::future::join_all(stores).await,
-            bridges: self.bridge_states().await?,
+            bridges: self.bridges_now().await?,
             schedules: self.exports.schedule_states().await?,
             notifiers: self.alerts.notifier_health().await?,
         })

@@ -2,10 +2,12 @@
 //!
 //! A module uses only those declared in earlier groups.
 
+mod error;
+
 #[macro_use]
 mod types;
+
 mod ca_file;
-mod error;
 pub mod text;
 
 pub mod actor;
@@ -31,14 +33,18 @@ pub mod operations;
 pub mod alerts;
 
 pub mod config;
+
 mod engine;
 
+mod check;
 pub mod health;
-pub mod metrics;
 mod reading;
 pub mod scheduler;
 
+pub mod metrics;
+
 pub use ca_file::CaFile;
-pub use engine::{Engine, Finding};
+pub use check::Finding;
+pub use engine::Engine;
 pub use error::{Error, Result};
 pub use types::{Listing, Paging, Secret, Span, Time};

@@ -82,7 +82,7 @@ impl Engine {
                 f64::from(duty.is_stalled),
             );
         }
-        for bridge in self.bridge_states().await? {
+        for bridge in self.bridges_now().await? {
             let labels = [("bridge", bridge.name.as_str())];
             page.put("bridge_up", "Whether the bridge is draining.", &labels, f64::from(bridge.error.is_none()));
             page.put("bridge_messages_total", "Messages that the bridge has stored.", &labels, bridge.taken as f64);

@@ -10,9 +10,14 @@ pub fn storable(text: String) -> String {
     if text.contains('\0') { text.replace('\0', "\u{FFFD}") } else { text }
 }
 
+/// Without the spaces around it, or the invisible characters that come along when it is pasted.
+pub(crate) fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || "\u{200B}\u{200E}\u{200F}\u{2060}\u{FEFF}".contains(c))
+}
+
 /// The form in which two names are compared.
 pub fn fold(name: &str) -> String {
-    storable(name.trim().nfc().collect::<String>().to_lowercase())
+    storable(trim(name).nfc().collect::<String>().to_lowercase())
 }
 
 /// At most `bytes` bytes from the start of `text`.
@@ -22,7 +27,7 @@ pub fn start(text: &str, bytes: usize) -> &str {
 
 /// A name, trimmed. `what` says whose, for the error.
 pub(crate) fn name(what: &str, name: &str) -> Result<String> {
-    match name.trim() {
+    match trim(name) {
         "" => Err(Error::Invalid(format!("{what} is empty"))),
         name if name.len() > 200 => Err(Error::TooLarge(format!("{what} is over the limit of 200 bytes"))),
         name => Ok(storable(name.to_owned())),

@@ -125,7 +125,10 @@ impl std::str::FromStr for Span {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match humantime::parse_duration(text.trim()).map(Self) {
+        if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+            return Err(Error::Invalid(format!("`{text}` could be minutes or months; write `m` or `months`")));
+        }
+        match humantime::parse_duration(&text.trim().to_lowercase()).map(Self) {
             Ok(span) if span <= Self::LONGEST => Ok(span),
             Ok(_) => Err(Error::Invalid(format!("`{text}` is longer than 100 years"))),
             Err(_) => Err(Error::Invalid(format!("`{text}` is not a duration, such as 90s, 15m or 7d"))),

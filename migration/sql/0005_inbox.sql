@@ -1,6 +1,7 @@
 -- Reporting from SQL. The function only appends, so it works while no server runs.
+-- `restante inbox-sql` prints this file too, for other databases, where it may be run more than once.
 
-create table restante.inbox (
+create table if not exists restante.inbox (
     id           bigint generated always as identity primary key,
     failed_at    timestamptz not null default clock_timestamp(),
     source       text,
@@ -19,7 +20,7 @@ create table restante.inbox (
 );
 
 -- `payload` is `anycompatible` so that a literal, text, json and jsonb are all taken, and text is kept as it came.
-create function restante.dead_letter(
+create or replace function restante.dead_letter(
     source       text,
     payload      anycompatible default null::text,
     error        text default null,
@@ -42,6 +43,12 @@ begin
     end if;
     if payload is not null and body is not null then
         raise exception 'give payload or body, not both' using errcode = 'invalid_parameter_value';
+    end if;
+    -- The server holds a row several times over in memory, and one that it cannot hold would block the rest.
+    if coalesce(octet_length(body), 0)::bigint + octet_length(concat(
+        source, payload, error, event_type, key, error_type, stack, headers, context, content_type)) > 64 << 20
+    then
+        raise exception 'the report is over the limit of 64 MiB' using errcode = 'program_limit_exceeded';
     end if;
     insert into restante.inbox
         (source, body, content_type, event_type, key, error, error_type, stack, headers, context, priority,

@@ -14,6 +14,8 @@ create table restante.operation (
     acted       bigint not null default 0,
     -- While above zero, no more than this many are taken until their outcomes have been judged.
     trial       bigint not null default 0,
+    -- By how many the failures led the successes when the trial began.
+    trial_lead  bigint not null default 0,
     rate        integer,
     paced_until timestamptz,
     reason      text,
@@ -42,6 +44,7 @@ create index on restante.operation_batch (last_id, first_id);
 create table restante.operation_outcome (
     operation_id bigint not null,
     succeeded    bigint not null,
-    failed       bigint not null
+    failed       bigint not null,
+    at           timestamptz not null default now()
 );
 create index on restante.operation_outcome (operation_id);

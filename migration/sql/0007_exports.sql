@@ -123,8 +123,11 @@ create table restante.export_download (
     sent       bigint not null default 0
 );
 create index on restante.export_download (export_id);
-create trigger download_is_a_record before delete or truncate on restante.export_download
-    for each statement execute function restante.refuse();
+create trigger download_is_a_record
+    before update of id, export_id, link_id, actor, address, started_at, first_byte, asked or delete or truncate
+    on restante.export_download for each statement execute function restante.refuse();
+create trigger download_only_grows before update on restante.export_download
+    for each row when (new.sent < old.sent) execute function restante.refuse();
 
 -- A run covers the entries after `covered_id`, or the time from `covered_until`, up to its own `run_` bounds.
 -- Those become the covered ones when its export is READY.

@@ -30,6 +30,7 @@ class Consumer(ThreadingHTTPServer):
         super().__init__((HOST, 0), Handler)
         self.record, self.dice, self.key = record, random.Random(seed), secrets.token_bytes(33)
         self.secret = "whsec_" + record.secret("the webhook secret", base64.b64encode(self.key).decode())
+        self.names: dict[int, str] = {}
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def url(self, worker: str) -> str:
@@ -66,7 +67,7 @@ class Handler(BaseHTTPRequestHandler):
         mac = hmac.digest(self.server.key, f"{name}.{self.headers['webhook-timestamp']}.".encode() + body, "sha256")
         if self.headers["webhook-signature"] != "v1," + base64.b64encode(mac).decode():
             record.breach("2. delivery", f"entry {entry} came with a wrong signature")
-        if name != f"entry_{entry}":
+        if self.server.names.setdefault(entry, name) != name or not name.startswith(f"entry_{entry}_"):
             record.breach("2. delivery", f"entry {entry} came as {name}")
         if "authorization" in self.headers:
             record.breach("6. access and secrets", f"entry {entry} came with its event's credential")

@@ -38,6 +38,7 @@ pub struct Drain<'a> {
     bridge: &'a Bridge,
     feed: Box<dyn Feed>,
     batch: Vec<Taken>,
+    taken_at: Instant,
 }
 
 async fn patiently<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -56,7 +57,12 @@ impl Bridge {
     }
 
     pub async fn open(&self) -> Result<Drain<'_>> {
-        Ok(Drain { bridge: self, feed: patiently(self.inlet.open()).await?, batch: Vec::new() })
+        Ok(Drain {
+            bridge: self,
+            feed: patiently(self.inlet.open()).await?,
+            batch: Vec::new(),
+            taken_at: Instant::now(),
+        })
     }
 
     pub(crate) async fn check(&self) -> Result<()> {
@@ -99,6 +105,7 @@ impl Drain<'_> {
     /// Takes the next batch, and says how large it is.
     pub async fn take(&mut self) -> Result<usize> {
         self.batch = patiently(self.feed.next()).await?;
+        self.taken_at = Instant::now();
         Ok(self.batch.len())
     }
 
@@ -107,18 +114,25 @@ impl Drain<'_> {
         if self.batch.is_empty() {
             return Ok(());
         }
-        let receipt = |Taken { report, identity }: &Taken| {
+        let receipt = |Taken { report, identity, .. }: &Taken| {
             let hash = Sha256::new().chain_update(format!("{}\0{}\0", report.source, identity.as_ref()?));
             Some(hash.chain_update(report.body.as_deref().unwrap_or_default()).finalize()[..16].to_vec())
         };
         let (Bridge { db, name, .. }, receipts) = (self.bridge, self.batch.iter().map(receipt).collect::<Vec<_>>());
         let mut tx = db.begin().await?;
-        // In order, so that two processes with the same messages do not deadlock.
+        let firsts = std::iter::zip(&self.batch, &receipts).filter(|(taken, _)| taken.is_first_delivery);
+        // In order, so that two processes with the same messages do not deadlock. Even a first delivery is a repeat if
+        // the broker has given up on us since, and another process has stored it.
         let claim = sqlx::query_scalar(
-            "insert into restante.bridge_receipt select hash from unnest($1::bytea[]) hash where hash is not null order by 1
-             on conflict do nothing returning hash",
+            "insert into restante.bridge_receipt as r
+             select distinct hash from unnest($1::bytea[]) hash where hash is not null order by 1
+             on conflict (hash) do update set at = now()
+                 where r.hash = any($2) and r.at < clock_timestamp() - make_interval(secs => $3)
+             returning hash",
         );
-        let mut new: HashSet<Vec<u8>> = claim.bind(&receipts).fetch_all(tx.sql()).await?.into_iter().collect();
+        let claim = claim.bind(&receipts).bind(firsts.map(|(_, receipt)| receipt.as_deref()).collect::<Vec<_>>());
+        let claim = claim.bind(self.taken_at.elapsed().as_secs_f64());
+        let mut new: HashSet<Vec<u8>> = claim.fetch_all(tx.sql()).await?.into_iter().collect();
         let fresh = std::iter::zip(&self.batch, &receipts)
             .filter(|(_, receipt)| receipt.as_ref().is_none_or(|receipt| new.remove(receipt)));
         let reports: Vec<_> = fresh.map(|(taken, _)| &taken.report).collect();
@@ -128,6 +142,8 @@ impl Drain<'_> {
                 "insert into restante.bridge as b values ($1, $2) on conflict (name) do update set taken = b.taken + $2",
             );
             count.bind(name).bind(reports.len() as i64).execute(tx.sql()).await?;
+            // If the answer to the commit is lost, the next try must find these receipts its own.
+            self.batch.iter_mut().for_each(|taken| taken.is_first_delivery = false);
             tx.commit().await?;
             if stored.is_pressing {
                 db.wake(Topic::Deliveries).await;

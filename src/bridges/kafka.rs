@@ -1,18 +1,18 @@
 //! Drains a Kafka topic, as a consumer group whose offsets move only past what has been stored.
 
-use std::{collections::HashMap, panic::AssertUnwindSafe};
+use std::{collections::HashMap, panic::AssertUnwindSafe, path::Path};
 
 use futures::FutureExt;
 use rdkafka::{
     ClientConfig, Message,
     consumer::{BaseConsumer, Consumer, StreamConsumer},
-    error::KafkaError,
+    error::{KafkaError, RDKafkaErrorCode},
     message::{BorrowedMessage, Headers},
 };
 
 use super::{Feed, Inlet, KafkaRecord, LULL, Taken, has_room, settings::KafkaBridge};
 use crate::{
-    Result,
+    Error, Result,
     destinations::{CONNECT_TIMEOUT, Complaints, client_config},
 };
 
@@ -24,7 +24,7 @@ pub(super) struct Topic {
 }
 
 impl Topic {
-    pub fn new(bridge: &KafkaBridge) -> Result<Self> {
+    pub fn new(bridge: &KafkaBridge, base: &Path) -> Result<Self> {
         let name = bridge.topic.trim().to_owned();
         let group = bridge.group.clone().unwrap_or_else(|| format!("restante-{name}"));
         let usual = [
@@ -38,7 +38,7 @@ impl Topic {
         ];
         let fixed =
             [("group.id", group.as_str()), ("enable.auto.commit", "true"), ("enable.auto.offset.store", "false")];
-        let config = client_config(&bridge.broker(), &usual, &fixed);
+        let config = client_config(&bridge.broker(), base, &usual, &fixed);
         config.create_native_config()?;
         Ok(Self { config, name, source: bridge.source.trim().into() })
     }
@@ -53,7 +53,9 @@ impl Topic {
             complaints.explain(error)
         })?;
         let refusal = metadata.topics().iter().find_map(|topic| topic.error());
-        refusal.map_or(Ok(()), |code| Err(KafkaError::MetadataFetch(code.into()).into()))
+        refusal.map_or(Ok(()), |code| {
+            Err(Error::Unavailable(format!("Kafka refused the topic {}: {}", self.name, RDKafkaErrorCode::from(code))))
+        })
     }
 }
 

@@ -124,6 +124,7 @@ impl KafkaRecord {
         Taken {
             report: report.of_broker(entry.as_deref(), attempt.as_deref()).unusable(Vec::from_iter(unreadable)),
             identity: Some(identity),
+            is_first_delivery: false,
         }
     }
 }

@@ -58,6 +58,8 @@ pub struct Taken {
     pub report: Report,
     /// With the body, it tells this message from every other, and is the same if it is delivered again.
     pub identity: Option<String>,
+    /// The broker has never delivered it before, so one just like it that was stored earlier is another failure.
+    pub is_first_delivery: bool,
 }
 
 fn has_room(batch: &[Taken], bytes: &mut usize) -> bool {

@@ -8,7 +8,7 @@ use crate::{Error, Result, entries::inbox, error::describe_sql};
 /// The SQL that installs the function and its inbox.
 pub fn inbox_sql() -> String {
     format!(
-        "begin;\n\ncreate schema restante;\n\n{}\ncommit;\n\n\
+        "begin;\n\ncreate schema if not exists restante;\n\n{}\ncommit;\n\n\
          -- Then, for the role that reports and for the one that Restante connects as:\n\
          --   grant usage on schema restante to SERVICE, BRIDGE;\n\
          --   grant execute on function restante.dead_letter to SERVICE;\n\
@@ -69,6 +69,7 @@ impl Feed for Inbox {
         let taken = |(id, report): (i64, crate::entries::Report)| Taken {
             identity: Some(format!("{id} {:?}", report.failed_at)),
             report,
+            is_first_delivery: false,
         };
         Ok(rows.into_iter().map(taken).collect())
     }

@@ -3,17 +3,16 @@
 use std::path::Path;
 
 use futures::{FutureExt, StreamExt};
-use lapin::{
-    Channel, Connection, Consumer, ErrorKind,
-    options::{BasicAckOptions, QueueDeclareOptions},
-    types::ShortString,
-};
+use lapin::{Channel, Connection, Consumer, ErrorKind, options::BasicAckOptions, types::ShortString};
 
 use super::{
     Feed, Inlet, LULL, Taken, has_room, rabbitmq_message::read_delivery, rabbitmq_rescue::Rescue,
     settings::RabbitBridge,
 };
-use crate::{Error, Result, destinations::Rabbit};
+use crate::{
+    Error, Result,
+    destinations::{Rabbit, queue_name},
+};
 
 const USUAL_PREFETCH: u16 = 500;
 
@@ -29,8 +28,7 @@ impl Queue {
     pub fn new(bridge: &RabbitBridge, base: &Path) -> Result<Self> {
         Ok(Self {
             rabbit: Rabbit::new(&bridge.broker(), base)?,
-            name: ShortString::try_new(bridge.queue.trim())
-                .map_err(|error| Error::Invalid(format!("queue: {error}")))?,
+            name: queue_name(&bridge.queue)?,
             source: bridge.source.trim().into(),
             prefetch: bridge.prefetch.map_or(USUAL_PREFETCH, u16::from),
         })
@@ -53,10 +51,7 @@ impl Inlet for Queue {
     }
 
     async fn check(&self) -> Result<()> {
-        let (connection, passive) =
-            (self.rabbit.connect().await?, QueueDeclareOptions { passive: true, ..Default::default() });
-        connection.create_channel().await?.queue_declare(self.name.clone(), passive, Default::default()).await?;
-        Ok(())
+        self.rabbit.check(Some(self.name.as_str())).await
     }
 }
 
@@ -81,7 +76,8 @@ impl Subscription {
             // Those that were on their way when the connection ended cannot be acknowledged, and will come again.
             if self.channel.status().connected() {
                 self.last = Some(delivery.delivery_tag);
-                batch.push(read_delivery(&queue.source, queue.name.as_str(), &delivery.properties, delivery.data));
+                let taken = read_delivery(&queue.source, queue.name.as_str(), &delivery.properties, delivery.data);
+                batch.push(Taken { is_first_delivery: !delivery.redelivered, ..taken });
             }
             next = if has_room(&batch, &mut bytes) { self.consumer.next().now_or_never() } else { None };
         }

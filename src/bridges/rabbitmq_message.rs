@@ -103,8 +103,9 @@ pub fn read_delivery(source: &str, drained: &str, properties: &BasicProperties, 
         ..Report::default()
     };
     let (entry, attempt) = (text("restante-entry"), text("restante-attempt"));
-    let identity = properties.message_id().as_ref().map(|id| json!([id, queue, deaths, entry, attempt]).to_string());
-    Taken { report: report.of_broker(entry.as_deref(), attempt.as_deref()), identity }
+    let identity =
+        properties.message_id().as_ref().map(|id| json!([id, queue, deaths, entry, attempt, report.error]).to_string());
+    Taken { report: report.of_broker(entry.as_deref(), attempt.as_deref()), identity, is_first_delivery: false }
 }
 
 /// A Java stack trace begins with the exception's class, and names each deeper one after "Caused by".

@@ -109,12 +109,15 @@ impl Wire {
     fn get(&mut self) -> io::Result<Option<Taken>> {
         let get = basic::Get { queue: self.queue.name.clone(), no_ack: false };
         self.send(CHANNEL, AMQPClass::Basic(basic::AMQPMethod::Get(get)))?;
-        // The answer's routing key need not be UTF-8 either, so only its class, method and tag are read.
-        self.last = Some(match *self.frame()? {
-            [0, 60, 0, 71, a, b, c, d, e, f, g, h, ..] => u64::from_be_bytes([a, b, c, d, e, f, g, h]),
+        // The answer's routing key need not be UTF-8 either, so only what comes before it is read.
+        let (tag, is_first_delivery) = match *self.frame()? {
+            [0, 60, 0, 71, a, b, c, d, e, f, g, h, again, ..] => {
+                (u64::from_be_bytes([a, b, c, d, e, f, g, h]), again == 0)
+            }
             [0, 60, 0, 72, ..] => return Ok(None),
             _ => return Err(io::Error::other("it refused to give a message")),
-        });
+        };
+        self.last = Some(tag);
         let header = self.frame()?;
         let (size, encoded) =
             header.get(4..).and_then(|rest| rest.split_first_chunk()).ok_or(io::ErrorKind::InvalidData)?;
@@ -123,16 +126,18 @@ impl Wire {
             body.extend(self.frame()?);
         }
         let Queue { source, name, .. } = &self.queue;
-        Ok(Some(match basic::parse_properties(encoded) {
+        let taken = match basic::parse_properties(encoded) {
             Ok((_, properties)) => read_delivery(source, name.as_str(), &properties, body),
             Err(_) => {
-                let Taken { report, identity } = read_delivery(source, name.as_str(), &Default::default(), body);
-                let report = Report { headers: vec![Header::of_bytes("amqp-properties", Some(encoded))], ..report };
+                let taken = read_delivery(source, name.as_str(), &Default::default(), body);
+                let report =
+                    Report { headers: vec![Header::of_bytes("amqp-properties", Some(encoded))], ..taken.report };
                 let fault =
                     "its AMQP properties are malformed, and are kept as they came in the header amqp-properties";
-                Taken { report: report.unusable(vec![fault.into()]), identity }
+                Taken { report: report.unusable(vec![fault.into()]), ..taken }
             }
-        }))
+        };
+        Ok(Some(Taken { is_first_delivery, ..taken }))
     }
 
     fn call(&mut self, channel: u16, method: AMQPClass) -> io::Result<AMQPClass> {

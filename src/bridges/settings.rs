@@ -67,19 +67,31 @@ impl KafkaBridge {
 impl BridgeSettings {
     /// Its source, and the destination that this has if the file gives it no other.
     pub(crate) fn way_back(&self) -> Result<Option<(String, DestinationSettings)>> {
-        let (source, destination) = match self {
-            Self::Rabbitmq(bridge) => (&bridge.source, DestinationSettings::Rabbitmq(bridge.broker())),
-            Self::Kafka(bridge) => (&bridge.source, DestinationSettings::Kafka(bridge.broker())),
+        let (source, drained, origin, destination) = match self {
+            Self::Rabbitmq(bridge) => {
+                (&bridge.source, &bridge.queue, &bridge.origin, DestinationSettings::Rabbitmq(bridge.broker()))
+            }
+            Self::Kafka(bridge) => {
+                (&bridge.source, &bridge.topic, &bridge.origin, DestinationSettings::Kafka(bridge.broker()))
+            }
             Self::Postgres { .. } => return Ok(None),
         };
+        if origin.as_deref().map(str::trim) == Some(drained.trim()) {
+            return Err(Error::Invalid("`origin` is what the bridge drains; name what the consumer reads".into()));
+        }
         Ok(Some((text::name("the source", source)?, destination)))
+    }
+
+    /// Whether all that it takes goes to this source.
+    pub fn feeds(&self, name: &str) -> bool {
+        matches!(self.way_back(), Ok(Some((source, _))) if text::fold(&source) == text::fold(name))
     }
 
     pub(super) fn inlet(&self, databases: &BTreeMap<String, PgPool>, base: &Path) -> Result<Box<dyn Inlet>> {
         Ok(match self {
             Self::Rabbitmq(bridge) => Box::new(rabbitmq::Queue::new(bridge, base)?),
             #[cfg(feature = "kafka")]
-            Self::Kafka(bridge) => Box::new(super::kafka::Topic::new(bridge)?),
+            Self::Kafka(bridge) => Box::new(super::kafka::Topic::new(bridge, base)?),
             #[cfg(not(feature = "kafka"))]
             Self::Kafka(_) => return Err(crate::destinations::no_kafka()),
             Self::Postgres { database } => {

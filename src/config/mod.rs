@@ -119,6 +119,12 @@ impl Config {
             require(!recipe.tables.is_empty() || !recipe.files.is_empty(), || {
                 format!("{place}: it needs `tables` or `files`")
             })?;
+            if let Some(query) = recipe.unparameterised() {
+                return Err(format!(
+                    "{place}: `{query}` uses no parameter, so every package would get all of it; \
+                     if that is meant, list it in `shared`"
+                ));
+            }
             recipe.files.values().try_for_each(|group| store(&group.store, &place))?;
             let params = recipe.params.iter().map(|param| &param.name);
             for names in [vec![name], recipe.tables.keys().collect(), recipe.files.keys().collect(), params.collect()] {

@@ -6,7 +6,7 @@
 use std::{
     fs::{self, File},
     os::unix::{
-        fs::{DirBuilderExt, PermissionsExt, chown},
+        fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown},
         process::CommandExt,
     },
     path::{Path, PathBuf},
@@ -15,8 +15,9 @@ use std::{
 
 use crate::{Error, Result, Secret};
 
-/// PostgreSQL refuses to run as root, so root runs it as this user and group.
-const NOBODY: u32 = 65534;
+/// PostgreSQL refuses to run as root, so root runs it as the first of these that exists. Other programs run as `nobody`
+/// too, and could then read its files.
+const STAND_INS: &[&str] = &["restante", "postgres", "nobody"];
 
 /// The longest directory that leaves room for the socket's name in a socket address.
 const LONGEST_SOCKET_DIR: usize = 85;
@@ -73,13 +74,17 @@ impl Drop for PrivateServer {
 struct Cluster {
     data_dir: PathBuf,
     binaries: PathBuf,
+    /// Under root, the user and group that it runs as.
+    owner: Option<(u32, u32)>,
 }
 
 impl Cluster {
     fn under(data_dir: &Path) -> Result<Self> {
         let data_dir = data_dir.canonicalize()?;
         let version = fs::read_to_string(data_dir.join("postgres/data/PG_VERSION")).ok();
-        Ok(Self { binaries: find_binaries(version.and_then(|text| text.trim().parse().ok()))?, data_dir })
+        let made = fs::metadata(data_dir.join("postgres/data")).map(|data| (data.uid(), data.gid()));
+        let owner = is_root().then(|| made.or_else(|_| stand_in())).transpose()?;
+        Ok(Self { owner, binaries: find_binaries(version.and_then(|text| text.trim().parse().ok()))?, data_dir })
     }
 
     fn home(&self) -> PathBuf {
@@ -98,20 +103,20 @@ impl Cluster {
         let mut command = Command::new(self.binaries.join(program));
         // Its own process group, so that Ctrl-C reaches Restante first and the server stops in good order.
         command.current_dir("/").stdin(Stdio::null()).process_group(0).env_remove("PGPORT").env("LC_ALL", "C");
-        if is_root() {
-            command.uid(NOBODY).gid(NOBODY);
+        if let Some((user, group)) = self.owner {
+            command.uid(user).gid(group);
         }
         command
     }
 
     fn create(&self) -> Result<()> {
-        private_dir(&self.home())?;
+        self.private_dir(&self.home())?;
         if is_root() {
             let mode = fs::metadata(&self.data_dir)?.permissions().mode();
             fs::set_permissions(&self.data_dir, fs::Permissions::from_mode(mode | 0o001))?;
             if let Some(closed) = self.data_dir.ancestors().find(|dir| !others_may_enter(dir)) {
                 return Err(Error::Invalid(format!(
-                    "PostgreSQL refuses to run as root, and the user `nobody` cannot enter {}. \
+                    "PostgreSQL refuses to run as root, and other users cannot enter {}. \
                      Allow that with `chmod o+x`, give a --data-dir elsewhere, or run as another user.",
                     closed.display()
                 )));
@@ -143,12 +148,20 @@ impl Cluster {
         let plain = |c: char| c.is_alphanumeric() || "/._-".contains(c);
         if !socket_dir.to_str().is_some_and(|dir| dir.len() <= LONGEST_SOCKET_DIR && dir.chars().all(plain)) {
             socket_dir = tempfile::Builder::new().prefix("restante-socket-").tempdir_in("/tmp")?.keep();
-            private_dir(&socket_dir)?;
+            self.private_dir(&socket_dir)?;
         }
         let log = self.home().join("log");
         let mut start = self.pg_ctl("start");
         start.arg("--timeout=600").arg("--log").arg(&log).arg("-o").arg(format!("-k {}", socket_dir.display()));
         succeed(&format!("starting PostgreSQL (see {})", log.display()), start.output()?)
+    }
+
+    /// Makes a directory that only the server's user can enter.
+    fn private_dir(&self, dir: &Path) -> Result<()> {
+        fs::create_dir_all(dir)?;
+        fs::set_permissions(dir, fs::Permissions::from_mode(0o700))?;
+        let (user, group) = self.owner.unzip();
+        Ok(chown(dir, user, group)?)
     }
 
     fn pg_ctl(&self, verb: &str) -> Command {
@@ -178,14 +191,12 @@ fn others_may_enter(dir: &Path) -> bool {
     fs::metadata(dir).is_ok_and(|metadata| metadata.permissions().mode() & 0o001 != 0)
 }
 
-/// Makes a directory that only the server's user can enter.
-fn private_dir(dir: &Path) -> Result<()> {
-    fs::create_dir_all(dir)?;
-    fs::set_permissions(dir, fs::Permissions::from_mode(0o700))?;
-    if is_root() {
-        chown(dir, Some(NOBODY), Some(NOBODY))?;
-    }
-    Ok(())
+fn stand_in() -> Result<(u32, u32)> {
+    let id = |which, user| {
+        String::from_utf8(Command::new("id").args([which, user]).output().ok()?.stdout).ok()?.trim().parse().ok()
+    };
+    let found = STAND_INS.iter().find_map(|user| id("-u", user).zip(id("-g", user)));
+    found.ok_or_else(|| Error::Invalid("PostgreSQL refuses to run as root; run Restante as another user".into()))
 }
 
 fn succeed(what: &str, output: Output) -> Result<()> {

@@ -66,6 +66,10 @@ impl Header {
         if self.is_credential() { Self::new(&self.name, MASK) } else { self }
     }
 
+    pub(crate) fn is_masked(&self) -> bool {
+        self.is_credential() && self.value.as_deref() == Some(MASK)
+    }
+
     pub(crate) fn decode(stored: Option<&str>) -> crate::Result<Vec<Self>> {
         Ok(stored.map(serde_json::from_str).transpose()?.unwrap_or_default())
     }

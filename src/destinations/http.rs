@@ -152,8 +152,8 @@ impl Webhook {
 #[async_trait::async_trait]
 impl Destination for Webhook {
     async fn send(&self, message: &Message) -> Outcome {
-        self.post(&format!("entry_{}", message.entry), Self::headers(message), message.body.clone().unwrap_or_default())
-            .await
+        let id = format!("entry_{}_{}", message.entry, message.received_at.timestamp());
+        self.post(&id, Self::headers(message), message.body.clone().unwrap_or_default()).await
     }
 
     fn takes_tests(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Replay to Kafka: to the topic and partition that a record came from, with its key and headers.
 
 use std::{
+    path::Path,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
@@ -20,15 +21,25 @@ use super::{CONNECT_TIMEOUT, Destination, KafkaSettings, Message, Outcome, Verdi
 use crate::{Error, Result};
 
 /// The client's settings: `usual`, then the file's own options, and last those that safety rests on.
-pub(crate) fn client_config(settings: &KafkaSettings, usual: &[(&str, &str)], fixed: &[(&str, &str)]) -> ClientConfig {
+pub(crate) fn client_config(
+    settings: &KafkaSettings,
+    base: &Path,
+    usual: &[(&str, &str)],
+    fixed: &[(&str, &str)],
+) -> ClientConfig {
     let (mut config, options) = (ClientConfig::new(), settings.options());
     config.set("client.id", "restante").set("allow.auto.create.topics", "false");
-    // Otherwise a user name is ignored in silence.
-    if options.iter().any(|(name, _)| name.starts_with("sasl.")) {
+    // Otherwise a certificate or a user name is ignored in silence.
+    let has = |prefix| options.iter().any(|(name, _)| name.starts_with(prefix));
+    if has("sasl.") {
         config.set("security.protocol", "SASL_SSL").set("sasl.mechanism", "PLAIN");
+    } else if has("ssl.") {
+        config.set("security.protocol", "SSL");
     }
     let own = options.iter().map(|(name, value)| (name.as_str(), value.expose()));
     for (name, value) in usual.iter().copied().chain(own).chain(fixed.iter().copied()) {
+        let is_path = name.starts_with("ssl.") && name.ends_with(".location") && value != "probe";
+        let value = if is_path { base.join(value).display().to_string() } else { value.into() };
         config.set(name.replace("sasl.mechanisms", "sasl.mechanism"), value);
     }
     config.set("bootstrap.servers", settings.brokers.replace(' ', ""));
@@ -96,7 +107,7 @@ pub(super) struct Publisher {
 }
 
 impl Publisher {
-    pub fn new(settings: &KafkaSettings) -> Result<Self> {
+    pub fn new(settings: &KafkaSettings, base: &Path) -> Result<Self> {
         let timeout = settings.timeout.0.as_millis().clamp(1000, 1 << 30).to_string();
         // Keys hash as in Java's client, and the broker alone decides what is too large.
         let usual = [
@@ -105,7 +116,7 @@ impl Publisher {
             ("linger.ms", "1"),
             ("topic.metadata.propagation.max.ms", "3000"),
         ];
-        let config = client_config(settings, &usual, &[("acks", "all"), ("message.timeout.ms", &timeout)]);
+        let config = client_config(settings, base, &usual, &[("acks", "all"), ("message.timeout.ms", &timeout)]);
         config.create_native_config()?;
         Ok(Self {
             config,

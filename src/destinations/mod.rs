@@ -20,7 +20,7 @@ pub use kafka_settings::KafkaSettings;
 #[cfg(not(feature = "kafka"))]
 pub(crate) use kafka_settings::no_kafka;
 pub use rabbitmq::RabbitSettings;
-pub(crate) use rabbitmq::{Envelope as RabbitEnvelope, Rabbit};
+pub(crate) use rabbitmq::{Envelope as RabbitEnvelope, Rabbit, queue_name};
 use serde::{Deserialize, de::DeserializeOwned};
 pub use sql::SqlSettings;
 use sqlx::PgPool;
@@ -36,6 +36,8 @@ pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone, Debug, Default)]
 pub struct Message {
     pub entry: i64,
+    /// Tells it from an entry that had the same id in another database, or before a backup was restored.
+    pub received_at: crate::Time,
     pub attempt: i32,
     pub event_type: Option<String>,
     pub content_type: Option<String>,
@@ -155,7 +157,7 @@ impl DestinationSettings {
             Self::Pull {} => None,
             Self::Rabbitmq(settings) => Some(Arc::new(rabbitmq::Publisher::new(settings, base)?)),
             #[cfg(feature = "kafka")]
-            Self::Kafka(settings) => Some(Arc::new(kafka::Publisher::new(settings)?)),
+            Self::Kafka(settings) => Some(Arc::new(kafka::Publisher::new(settings, base)?)),
             #[cfg(not(feature = "kafka"))]
             Self::Kafka(_) => return Err(no_kafka()),
         })

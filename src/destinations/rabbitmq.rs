@@ -6,10 +6,10 @@ use amq_protocol::protocol::basic::{gen_properties, parse_properties};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use lapin::{
     BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, DefaultConnectionBuilder,
-    options::BasicPublishOptions,
+    options::{BasicPublishOptions, QueueDeclareOptions},
     tcp::OwnedTLSConfig,
     types::{AMQPValue, FieldTable, ShortString},
-    uri::AMQPUri,
+    uri::{AMQPScheme, AMQPUri},
 };
 use serde::{Deserialize, Serialize};
 use tokio::{sync::Mutex, time::timeout};
@@ -54,10 +54,11 @@ pub(crate) struct Rabbit {
 
 impl Rabbit {
     pub fn new(settings: &RabbitSettings, base: &Path) -> Result<Self> {
-        Ok(Self {
-            uri: settings.uri()?,
-            authorities: settings.ca_file.as_ref().map(|file| file.read(base)).transpose()?,
-        })
+        let uri = settings.uri()?;
+        if settings.ca_file.is_some() && uri.scheme != AMQPScheme::AMQPS {
+            return Err(Error::Invalid("with a ca_file, the url must begin with amqps://".into()));
+        }
+        Ok(Self { uri, authorities: settings.ca_file.as_ref().map(|file| file.read(base)).transpose()? })
     }
 
     pub async fn connect(&self) -> Result<Connection> {
@@ -68,11 +69,28 @@ impl Rabbit {
         let connected = timeout(CONNECT_TIMEOUT, builder.connect()).await;
         Ok(connected.map_err(|_| Error::Unavailable("RabbitMQ does not answer".into()))??)
     }
+
+    /// Logs in, and sees that the queue exists.
+    pub async fn check(&self, queue: Option<&str>) -> Result<()> {
+        let connection = self.connect().await?;
+        if let Some(queue) = queue {
+            let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+            connection.create_channel().await?.queue_declare(queue_name(queue)?, passive, Default::default()).await?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn queue_name(name: &str) -> Result<ShortString> {
+    ShortString::try_new(name.trim()).map_err(|error| Error::Invalid(format!("a queue's name: {error}")))
 }
 
 impl From<lapin::Error> for Error {
     fn from(error: lapin::Error) -> Self {
-        Self::Unavailable(format!("RabbitMQ failed: {error}"))
+        Self::Unavailable(match error.kind() {
+            lapin::ErrorKind::ProtocolError(refusal) => format!("RabbitMQ refused: {}", refusal.get_message()),
+            _ => format!("RabbitMQ failed: {error}"),
+        })
     }
 }
 
@@ -203,6 +221,6 @@ impl Destination for Publisher {
     }
 
     async fn check(&self) -> Result<()> {
-        self.rabbit.connect().await.map(drop)
+        self.rabbit.check(self.settings.origin.as_deref()).await
     }
 }

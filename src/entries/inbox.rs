@@ -94,6 +94,8 @@ fn report(row: Row) -> Report {
     let report = Report {
         source,
         event_type: row.event_type,
+        // With `retry_of` it needs no body, unless that matches nothing; then there is nothing to send.
+        needs_a_person: row.body.is_none(),
         key: row.key.filter(|key| !key.is_empty()),
         body: row.body.map(Into::into),
         content_type: row.content_type,

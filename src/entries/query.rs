@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub(crate) const ERROR: &str = "coalesce(e.later_error, c.error)";
-pub(crate) const ERROR_TYPE: &str = "coalesce(e.later_error_type, c.error_type)";
+pub(crate) const ERROR_TYPE: &str = "case when e.later_error is null then c.error_type else e.later_error_type end";
 
 #[derive(Clone)]
 pub(crate) struct Query {
@@ -44,16 +44,15 @@ impl Query {
             now: chrono::Utc::now(),
         };
         // Naming the stages, rather than excluding one, lets the index on them serve every filter.
-        let mut visible = vec!["e.stage in ('open', 'resent', 'resolved')".to_owned()];
-        for (term, _) in filter.terms().into_iter().filter(|(_, wanted)| *wanted) {
-            if let Term::Is(Subject::Field(Field::Id), _) = term {
-                visible.push(query.term(term));
-            }
-        }
-        if filter.asks_for(Status::Purged) {
-            visible = vec!["true".into()];
-        }
-        query.condition = format!("({}) and ({})", query.filter(filter), visible.join(" or "));
+        let unpurged = "e.stage in ('open', 'resent', 'resolved')";
+        let reveals =
+            |term: &Term| term.names(Status::Purged) || matches!(term, Term::Is(Subject::Field(Field::Id), _));
+        let visible = match filter.asking(&reveals) {
+            None => unpurged.into(),
+            Some(part) if part == *filter => "true".into(),
+            Some(part) => format!("{unpurged} or {}", query.filter(&part)),
+        };
+        query.condition = format!("({}) and ({visible})", query.filter(filter));
         Ok(query)
     }
 

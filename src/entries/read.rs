@@ -1,6 +1,10 @@
 //! Reads reports from JSON: one object, an array of them, or one after another as in NDJSON.
 
-use std::fmt;
+use std::{
+    cell::Cell,
+    fmt,
+    io::{self, BufRead, BufReader, Read},
+};
 
 use base64::{
     Engine,
@@ -13,7 +17,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::{Failure, MAX_BODY, MAX_REPORTS, Report, json};
+use super::{Failure, MAX_BODY, MAX_REPORTS, MAX_REQUEST, Report, json};
 use crate::{Error, Result, destinations::Header, text};
 
 const FIELDS: &[&str] = &[
@@ -34,16 +38,25 @@ const FIELDS: &[&str] = &[
     "attempt",
 ];
 
+const MAX_HEADERS: usize = 1 << 20;
+
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 
 /// The reports of one request, all or none.
 pub fn read_request(body: &[u8]) -> Result<Vec<Report>> {
     let body = body.strip_prefix(BOM).unwrap_or(body);
-    let mut reports = Vec::new();
+    let (mut reports, mut weight) = (Vec::new(), 0);
     let is_array = body.trim_ascii_start().starts_with(b"[");
     read(serde_json::Deserializer::from_slice(body), is_array, |report| {
         if reports.len() == MAX_REPORTS {
             return Err(Error::TooLarge("the request is over the limit of 10,000 entries; send it in parts".into()));
+        }
+        // Headers can take far more memory than their JSON does.
+        weight += report.weight();
+        if weight > 2 * MAX_REQUEST {
+            return Err(Error::TooLarge(
+                "with its headers written out, the request is over the limit of 64 MiB".into(),
+            ));
         }
         reports.push(report);
         Ok(())
@@ -55,12 +68,32 @@ pub fn read_request(body: &[u8]) -> Result<Vec<Report>> {
 }
 
 /// Hands each report of a file to `take`, holding only one at a time.
-pub fn each_report(mut file: impl std::io::BufRead, take: impl FnMut(Report) -> Result<()>) -> Result<()> {
+pub fn each_report(file: impl Read, mut take: impl FnMut(Report) -> Result<()>) -> Result<()> {
+    let since_last = Cell::new(0);
+    let mut file = BufReader::new(Metered { file, since_last: &since_last });
     if file.fill_buf()?.starts_with(BOM) {
         file.consume(BOM.len());
     }
     let is_array = file.fill_buf()?.trim_ascii_start().starts_with(b"[");
-    read(serde_json::Deserializer::from_reader(file), is_array, take)
+    read(serde_json::Deserializer::from_reader(file), is_array, |report| {
+        since_last.set(0);
+        take(report)
+    })
+}
+
+/// Fails when too much has been read since the last report ended.
+struct Metered<'a, R> {
+    file: R,
+    since_last: &'a Cell<usize>,
+}
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.since_last.get() > MAX_REQUEST {
+            return Err(io::Error::other("it is over the limit of 64 MiB"));
+        }
+        self.file.read(buffer).inspect(|count| self.since_last.update(|before| before + count))
+    }
 }
 
 fn read<'de, R: serde_json::de::Read<'de>>(
@@ -82,7 +115,13 @@ fn read<'de, R: serde_json::de::Read<'de>>(
         (Some(refusal), _) => Err(refusal),
         (None, Ok(())) => Ok(()),
         (None, Err(error)) => {
-            let message = format!("entry {}, line {}: {}", count + 1, error.line(), without_position(&error));
+            let mut message = format!("entry {}, line {}: {}", count + 1, error.line(), without_position(&error));
+            if error.is_syntax() {
+                message += &format!(
+                    " at column {}; this must be JSON in UTF-8, as one array or as objects with nothing between them",
+                    error.column()
+                );
+            }
             Err(if message.contains("is over the limit of") {
                 Error::TooLarge(message)
             } else {
@@ -139,6 +178,10 @@ impl<'de> Visitor<'de> for ReportVisitor {
             set(&mut report, &name, value)
                 .map_err(|error| de::Error::custom(format!("`{}`: {error}", text::start(&name, 60))))?;
         }
+        // A package has a mask in place of each credential, which a replay must not pass off as the real one.
+        if report.needs_a_person {
+            report.headers.retain(|header| !header.is_masked());
+        }
         if is_json {
             report.content_type.get_or_insert_with(|| "application/json".into());
         }
@@ -146,7 +189,7 @@ impl<'de> Visitor<'de> for ReportVisitor {
             _ if report.source.is_empty() => Err(de::Error::custom("`source` is missing")),
             0 => Err(de::Error::custom("`payload` or `body_base64` is missing")),
             1 => Ok(report),
-            _ => Err(de::Error::custom("give one `payload` or one `body_base64`, not both")),
+            _ => Err(de::Error::custom("give one `payload` or one `body_base64`, not both and not twice")),
         }
     }
 }
@@ -160,6 +203,9 @@ fn set(report: &mut Report, name: &str, value: Box<RawValue>) -> Result<()> {
         number(value)?.map(|n| i32::try_from(n).map_err(|_| invalid("a number that fits 32 bits"))).transpose()
     };
     match name {
+        _ if value.get().len() > MAX_BODY && !["payload", "body_base64"].contains(&name) => {
+            return Err(Error::TooLarge("it is over the limit of 16 MiB".into()));
+        }
         "source" => report.source = text::name("the name", &scalar(&value)?.unwrap_or_default())?,
         "payload" => report.body = Some(body(Box::<str>::from(value).into_boxed_bytes().into())?),
         "body_base64" => report.body = scalar(&value)?.map(|text| body(base64(&text)?)).transpose()?,
@@ -240,14 +286,22 @@ fn set_error(error: &mut Failure, value: &RawValue) -> Result<()> {
 
 /// Headers as an object, where an array repeats its name, or as a list of `name` and `value`.
 pub(super) fn headers(json: &str) -> Result<Vec<Header>> {
+    let too_large = || Error::TooLarge("the list is over the limit of 1 MiB".into());
+    if json.len() > MAX_HEADERS {
+        return Err(too_large());
+    }
     let Some(members) = json::members(json) else {
         let list: Option<Vec<Header>> = serde_json::from_str(json)
             .map_err(|_| Error::Invalid("expected an object, or a list of objects with `name` and `value`".into()))?;
         return Ok(list.unwrap_or_default());
     };
-    let mut headers = Vec::new();
+    let (mut headers, mut written_out) = (Vec::new(), 0);
     for (name, value) in members {
         for value in json::elements(value.get()).unwrap_or_else(|| vec![value]) {
+            written_out += name.len() + value.get().len();
+            if written_out > MAX_HEADERS {
+                return Err(too_large());
+            }
             let value = (value.get() != "null").then(|| json::text(value.get()));
             headers.push(Header { name: name.clone(), value, value_base64: None });
         }

@@ -102,6 +102,12 @@ impl Report {
     /// Roughly the memory that it takes.
     pub fn weight(&self) -> usize {
         let texts = [&self.error.stack, &self.context, &self.envelope].map(|text| text.as_ref().map_or(0, String::len));
-        self.body.as_ref().map_or(0, Bytes::len) + self.error.message.len() + texts.iter().sum::<usize>() + 256
+        let header =
+            |header: &Header| size_of::<Header>() + header.name.len() + header.value.as_ref().map_or(0, String::len);
+        self.headers.iter().map(header).sum::<usize>()
+            + self.body.as_ref().map_or(0, Bytes::len)
+            + self.error.message.len()
+            + texts.iter().sum::<usize>()
+            + 256
     }
 }

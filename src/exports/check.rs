@@ -19,28 +19,6 @@ const FORGOTTEN: &str = "
       and k.confrelid in (select * from used) and k.conrelid not in (select * from used)
     order by 1, 3";
 
-/// A query that forgets `$1` puts everyone's rows into one person's package.
-fn unparameterised(recipe: &Recipe) -> impl Iterator<Item = String> {
-    let uses_none = |query: &str| {
-        !recipe.params.is_empty()
-            && !query.split('$').skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-    };
-    let files = recipe.files.iter().map(|(name, group)| (name.as_str(), &group.query));
-    let queries = recipe
-        .tables
-        .iter()
-        .map(|(name, query)| (name.as_str(), query))
-        .chain(files)
-        .chain(recipe.subject.iter().map(|query| ("subject", query)));
-    queries.filter(move |(name, query)| uses_none(query) && !recipe.shared.iter().any(|shared| shared == name)).map(
-        |(name, _)| {
-            format!(
-                "`{name}` uses no parameter, so every package gets all of it; if that is meant, list it in `shared`"
-            )
-        },
-    )
-}
-
 impl Exports {
     /// Prepares each of the recipe's queries, and returns warnings about tables that it may have forgotten.
     pub(crate) async fn check_recipe(&self, recipe: &Recipe) -> Result<Vec<String>> {
@@ -74,7 +52,7 @@ impl Exports {
         let forgotten = forgotten.into_iter().filter(|(table, bare_name, _)| !is_intended([table, bare_name]));
         let forgotten = forgotten
             .map(|(table, _, parent)| format!("{table} refers to {parent}, but is neither exported nor in `left_out`"));
-        Ok(unparameterised(recipe).chain(forgotten).collect())
+        Ok(forgotten.collect())
     }
 
     /// Writes, reads and destroys a small object, which takes every permission that a package does.

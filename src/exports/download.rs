@@ -89,7 +89,8 @@ impl Grant {
         let standing: Standing = sqlx::query_as(
             "select e.*, extract(epoch from e.expires_at - now())::float8 as seconds_left,
                     exists (select from restante.export_link where id = $2 and (revoked_at is not null or expires_at <= now()))
-                    or exists (select from restante.account where id = $3 and (disabled_at is not null or demoted_at > $4))
+                    or exists (select from restante.account where id = $3 and (disabled_at is not null or demoted_at > $4
+                                                                          or expires_at <= now()))
                     as is_withdrawn
              from restante.export e where id = $1",
         )

@@ -1,11 +1,9 @@
-//! The ends of an export: cancelling, rescue after a crash, and destroying the package.
+//! The ends of an export: cancelling, and destroying the package.
 
 use std::collections::HashMap;
 
 use super::{Export, ExportId, Exports, build::scheduler_event};
-use crate::{Error, Result, actor::Actor, audit::Event, db::Topic, text};
-
-const MOST_TRIES: i32 = 3;
+use crate::{Error, Result, actor::Actor, audit::Event, text};
 
 impl Exports {
     /// Fails an export that is PENDING or RUNNING. Its worker notices within a second and clears up.
@@ -59,9 +57,10 @@ impl Exports {
     }
 
     async fn expire(&self, only: Option<ExportId>) -> Result<u64> {
+        // A failure ends the pass for its store, so those that have failed take turns: one may be undeletable.
         let due = sqlx::query_as::<_, (ExportId, String, String)>(
             "select id, object_key, location from restante.export
-             where state = 'READY' and expires_at <= now() and ($1::bigint is null or id = $1) order by error nulls first, expires_at",
+             where state = 'READY' and expires_at <= now() and ($1::bigint is null or id = $1) order by error is not null, random()",
         );
         let (mut expired, mut failed_stores) = (0, HashMap::new());
         for (id, key, location) in due.bind(only).fetch_all(self.db.pool()).await? {
@@ -87,43 +86,5 @@ impl Exports {
             tx.commit().await?;
         }
         Ok(expired)
-    }
-
-    /// The duty that takes exports back from workers that died, and removes what dead tries wrote.
-    /// Returns how many of both.
-    pub async fn rescue(&self) -> Result<u64> {
-        let mut tx = self.db.begin().await?;
-        let rescued: Vec<(ExportId, bool)> = sqlx::query_as(
-            "update restante.export
-             set lease = null, phase = null, state = case when tries >= $1 then 'FAILED' else 'PENDING' end,
-                 ended_at = case when tries >= $1 then now() end,
-                 error = case when tries >= $1 then 'building it was cut short three times, by a crash or the loss of the database' end
-             where state = 'RUNNING' and lease_until <= now() returning id, state = 'FAILED'",
-        )
-        .bind(MOST_TRIES)
-        .fetch_all(tx.sql())
-        .await?;
-        for (id, _) in rescued.iter().filter(|(_, has_failed)| *has_failed) {
-            scheduler_event("export.fail", *id).record(&tx).await?;
-        }
-        tx.commit().await?;
-        if !rescued.is_empty() {
-            self.db.wake(Topic::Exports).await;
-        }
-
-        // A try whose lease is no longer the export's can never make it READY.
-        let abandoned: Vec<(String, String)> = sqlx::query_as(
-            "select u.object_key, u.location from restante.export_upload u join restante.export e on e.id = u.export_id
-             where e.lease is distinct from u.lease and e.object_key is distinct from u.object_key",
-        )
-        .fetch_all(self.db.pool())
-        .await?;
-        let mut outcome = Ok((rescued.len() + abandoned.len()) as u64);
-        for (key, location) in abandoned {
-            if let Err(error) = self.discard(&key, &location).await {
-                outcome = Err(error);
-            }
-        }
-        outcome
     }
 }

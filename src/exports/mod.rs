@@ -16,6 +16,7 @@ mod range;
 mod recipe;
 mod record;
 mod request;
+mod rescue;
 mod row;
 mod schedule;
 mod snapshot;

@@ -144,6 +144,17 @@ impl Param {
 }
 
 impl Recipe {
+    /// A query that forgets `$1` would put everyone's rows into one person's package.
+    pub(crate) fn unparameterised(&self) -> Option<&str> {
+        let uses_one =
+            |query: &str| query.split('$').skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+        let tables = self.tables.iter().map(|(name, query)| (name.as_str(), query));
+        let files = self.files.iter().map(|(name, group)| (name.as_str(), &group.query));
+        let mut queries = tables.chain(files).chain(self.subject.iter().map(|query| ("subject", query)));
+        let found = queries.find(|(name, query)| !uses_one(query) && !self.shared.iter().any(|shared| shared == name));
+        found.map(|(name, _)| name).filter(|_| !self.params.is_empty())
+    }
+
     pub(super) fn bind(&self, given: &Params) -> Result<(Params, PgArguments)> {
         if let Some(unknown) = given.0.keys().find(|name| !self.params.iter().any(|param| param.name == **name)) {
             let known: Vec<_> = self.params.iter().map(|param| param.name.as_str()).collect();

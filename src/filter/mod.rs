@@ -5,8 +5,7 @@ mod parse;
 mod print;
 mod term;
 
-use serde::Serialize;
-
+pub use crate::error::FilterError;
 use crate::{Span, Time};
 
 pub const MAX_BYTES: usize = 4096;
@@ -134,18 +133,6 @@ pub(crate) fn number_fits(number: &str) -> bool {
     number.len() <= 1000 && exponent.is_ok_and(|exponent| exponent.unsigned_abs() <= 1000)
 }
 
-/// Why a filter was refused.
-#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
-#[error("{message} at character {}{}", position + 1, suggestion.as_ref().map_or(String::new(), |fix| format!(". Did you mean `{fix}`?")))]
-pub struct FilterError {
-    pub message: String,
-    /// How many characters come before the fault.
-    pub position: usize,
-    /// How many characters the suggestion would replace.
-    pub length: usize,
-    pub suggestion: Option<String>,
-}
-
 impl Default for Filter {
     fn default() -> Self {
         Self::And(Vec::new())
@@ -166,12 +153,27 @@ impl Filter {
         }
     }
 
-    /// Whether the filter names `status` as one that it wants.
     pub fn asks_for(&self, status: Status) -> bool {
-        self.terms().into_iter().any(|(term, wanted)| {
-            wanted
-                && matches!(term, Term::Is(Subject::Field(Field::Status), values)
-                    if values.iter().any(|value| value.text == status.as_str()))
-        })
+        self.asking(&|term| term.names(status)).is_some()
+    }
+
+    /// The filter without those of its alternatives that ask for no such term; nothing if none does.
+    pub(crate) fn asking(&self, is_such: &impl Fn(&Term) -> bool) -> Option<Self> {
+        let (Self::And(parts) | Self::Or(parts)) = self else {
+            return self.terms().into_iter().any(|(term, wanted)| wanted && is_such(term)).then(|| self.clone());
+        };
+        let asking: Vec<_> = parts.iter().filter_map(|part| part.asking(is_such)).collect();
+        match self {
+            _ if asking.is_empty() => None,
+            Self::Or(_) => Some(Self::Or(asking)),
+            _ if asking.iter().any(|part| parts.contains(part)) => Some(self.clone()),
+            _ => Some(Self::And([&parts[..], &[Self::Or(asking)]].concat())),
+        }
+    }
+}
+
+impl Term {
+    pub(crate) fn names(&self, status: Status) -> bool {
+        matches!(self, Self::Is(Subject::Field(Field::Status), values) if values.iter().any(|value| value.text == status.as_str()))
     }
 }

@@ -135,7 +135,16 @@ fn condition(input: &mut &str, subject: Subject) -> Parsed<Term> {
     }
     let mut values = vec![checked_value(input, &subject, false)?];
     while eat(input, ",") {
-        values.push(checked_value(input, &subject, false)?);
+        let (comma, value) = (*input, checked_value(input, &subject, false)?);
+        let is_digits = |value: &Value| !value.quoted && value.text.bytes().all(|byte| byte.is_ascii_digit());
+        if value.text.len() == 3
+            && value.text.starts_with('0')
+            && is_digits(&value)
+            && values.last().is_some_and(|last| is_digits(last) && !last.text.starts_with('0'))
+        {
+            return Err(Fault::at(comma, "a comma separates values; write a number without one, or quote each value"));
+        }
+        values.push(value);
     }
     Ok(Term::Is(subject, values))
 }
@@ -188,10 +197,12 @@ fn value(input: &mut &str, also_ends_at: &str) -> Parsed<Value> {
     if input.starts_with(['"', '“']) {
         return Ok(Value { text: quoted(input)?, quoted: true });
     }
-    if input.starts_with('\'') {
-        let written = &start[..start[1..].find('\'').map_or(1, |end| end + 2)];
-        let fix = (written.len() > 1).then(|| format!("\"{}\"", written.trim_matches('\'')));
-        return Err(Fault::at(start, "text goes in double quotes").over(written, fix));
+    if let Some(rest) = input.strip_prefix(['\'', '‘']) {
+        let inner = rest.find(['\'', '’']).map(|end| &rest[..end]);
+        let written: String = start.chars().take(inner.map_or(1, |inner| inner.chars().count() + 2)).collect();
+        return Err(
+            Fault::at(start, "text goes in double quotes").over(&written, inner.map(|inner| format!("\"{inner}\"")))
+        );
     }
     let is_bare = |c: char| !c.is_whitespace() && !"()\"".contains(c) && !also_ends_at.contains(c);
     Ok(Value { text: take_while(0.., is_bare).parse_next(input)?.into(), quoted: false })

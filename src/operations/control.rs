@@ -1,14 +1,16 @@
-//! Starting, resuming and cancelling an operation.
+//! Starting, resuming, cancelling and undoing an operation.
 
 use sea_orm::{ActiveModelTrait, ActiveValue::Set, EntityTrait, IntoActiveModel, QuerySelect};
 use serde::Deserialize;
 
-use super::{Action, Operation, OperationId, State, row, run};
+use super::{Action, Operation, OperationId, State, preview::fix_set, row, run, trial};
 use crate::{
     Error, Result,
     actor::{Actor, Permission},
     audit::Event,
     db::{Db, Topic, Tx},
+    entries::query::Query,
+    filter::Filter,
     text,
 };
 
@@ -66,6 +68,7 @@ pub(super) async fn begin(tx: &mut Tx, actor: &Actor, operation: row::Model, sta
     let mut change = operation.clone().into_active_model();
     change.state = Set(State::Running);
     change.trial = Set(if has_trial { operation.taken + trial } else { 0 });
+    change.trial_lead = Set(trial::lead(tx, operation.id).await?.0);
     change.rate = Set(start.rate.map(|rate| rate as i32).or(operation.rate));
     change.reason = Set(reason.or(operation.reason));
     if operation.state == State::Draft {
@@ -104,4 +107,23 @@ pub async fn cancel(db: &Db, actor: &Actor, id: OperationId) -> Result<Operation
     tx.commit().await?;
     while run::withdraw(db, id).await? > 0 {}
     super::get(db, actor, id).await
+}
+
+/// Restores the entries that a purge acted on, and none that it only counted.
+pub async fn undo(db: &Db, actor: &Actor, id: OperationId) -> Result<Operation> {
+    let filter: Filter = format!("operation:{id} status:purged").parse()?;
+    let mut query = Query::compile(db, &filter).await?;
+    let (mut tx, purge) = lock(db, actor, id).await?;
+    if purge.action != Action::Purge {
+        return Err(Error::Conflict(format!("operation {id} is not a purge")));
+    }
+    let acted = format!("select unnest(acted) from restante.operation_batch where operation_id = {}", query.bind(id));
+    query.condition += &format!(" and e.id in ({acted})");
+    let restore = fix_set(&mut tx, actor, Action::Restore, &filter, query, Action::Restore.statuses()).await?;
+    let restore_id = OperationId(restore.id);
+    begin(&mut tx, actor, restore, &Start { reason: Some(format!("Undo of operation {id}")), ..Start::default() })
+        .await?;
+    tx.commit().await?;
+    first_step(db, restore_id).await?;
+    super::get(db, actor, restore_id).await
 }

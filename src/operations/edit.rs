@@ -18,17 +18,23 @@ use crate::{
     sources, text,
 };
 
+/// Whether `new` may stand in for the body `old`.
+pub fn check_edit(old: &[u8], new: &[u8]) -> Result<()> {
+    if new.len() > MAX_BODY {
+        return Err(Error::TooLarge("the body is over the limit of 16 MiB".into()));
+    }
+    match serde_json::from_slice::<serde::de::IgnoredAny>(new) {
+        Err(error) if str::from_utf8(old).is_ok_and(json::is_valid) => {
+            Err(Error::Invalid(format!("this is no longer JSON: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Returns the copy.
 pub async fn edit_and_retry(db: &Db, actor: &Actor, id: EntryId, body: Bytes, reason: Option<&str>) -> Result<EntryId> {
     actor.require(Permission::Operate)?;
-    if body.len() > MAX_BODY {
-        return Err(Error::TooLarge("the body is over the limit of 16 MiB".into()));
-    }
-    let was_json =
-        detail::body(db, actor, id).await?.bytes.is_some_and(|old| str::from_utf8(&old).is_ok_and(json::is_valid));
-    if was_json && let Err(error) = serde_json::from_slice::<serde::de::IgnoredAny>(&body) {
-        return Err(Error::Invalid(format!("the original is JSON and the new body is not: {error}")));
-    }
+    check_edit(&detail::body(db, actor, id).await?.bytes.unwrap_or_default(), &body)?;
 
     let mut tx = db.begin().await?;
     let original = ledger::lock(&mut tx, &[id]).await?.pop().ok_or_else(|| Error::NotFound(format!("entry {id}")))?;

@@ -5,11 +5,12 @@ mod edit;
 mod preview;
 mod row;
 mod run;
+mod trial;
 
 use std::collections::{BTreeMap, HashMap};
 
-pub use control::{Start, cancel, start};
-pub use edit::edit_and_retry;
+pub use control::{Start, cancel, start, undo};
+pub use edit::{check_edit, edit_and_retry};
 pub use preview::{Draft, Preview, Skipped, draft};
 pub use run::{advance, forget_drafts};
 use sea_orm::{QueryOrder, QuerySelect, entity::prelude::*};

@@ -12,11 +12,12 @@ use crate::{
     actor::Actor,
     db::{Db, Tx},
     entries::{EntryId, Status, query::Query},
-    filter::Filter,
+    filter::{Field, Filter, Term},
     sources,
 };
 
 pub(super) const BATCH: usize = 1000;
+const MAX_IDS: usize = 10_000;
 const PATIENCE: Duration = Duration::from_secs(300);
 
 /// What to do, and to which entries: those that match `q`, or those in `ids`.
@@ -58,18 +59,24 @@ pub async fn draft(db: &Db, actor: &Actor, draft: &Draft) -> Result<Operation> {
             return Err(Error::Invalid("choose entries or give a filter; `*` means all".into()));
         }
         (filter, []) => filter,
+        (_, ids) if ids.len() > MAX_IDS => {
+            return Err(Error::TooLarge("`ids` is over the limit of 10,000; give a filter in `q`".into()));
+        }
         (filter, ids) if filter.is_empty() => Filter::ids(ids),
         _ => return Err(Error::Invalid("give `q` or `ids`, not both".into())),
     };
-    let mut statuses = draft.action.statuses().to_vec();
-    if draft.action == Action::Retry {
-        statuses.extend(
-            [Status::Resolved, Status::Resent]
-                .into_iter()
-                .filter(|status| draft.include_resolved || filter.asks_for(*status)),
-        );
+    let (mut statuses, mut matching) = (draft.action.statuses().to_vec(), filter.clone());
+    for status in [Status::Resolved, Status::Resent].into_iter().filter(|_| draft.action == Action::Retry) {
+        let asking =
+            if draft.include_resolved { Some(filter.clone()) } else { filter.asking(&|term| term.names(status)) };
+        statuses.extend(asking.as_ref().map(|_| status));
+        // Naming it in one alternative does not send those of the others again.
+        if let Some(asking) = asking.filter(|asking| *asking != filter) {
+            let others = Filter::Not(Box::new(Term::is(Field::Status, status).into()));
+            matching = Filter::And(vec![matching, Filter::Or(vec![others, asking])]);
+        }
     }
-    let query = Query::compile(db, &filter).await?;
+    let query = Query::compile(db, &matching).await?;
     let mut tx = db.begin().await?;
     let row = fix_set(&mut tx, actor, draft.action, &filter, query, &statuses).await.map_err(|error| {
         if error.is_timeout() {

@@ -20,6 +20,7 @@ pub struct Model {
     pub taken: i64,
     pub acted: i64,
     pub trial: i64,
+    pub trial_lead: i64,
     pub rate: Option<i32>,
     pub paced_until: Option<DateTimeUtc>,
     pub reason: Option<String>,

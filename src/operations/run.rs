@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sea_orm::{ActiveValue::Set, EntityTrait, QuerySelect};
 
-use super::{Action, OperationId, State, control::SMALL, preview::BATCH, row};
+use super::{Action, OperationId, State, control::SMALL, preview::BATCH, row, trial};
 use crate::{
     Result, Time,
     db::{Db, Topic, Tx},
@@ -46,9 +46,9 @@ pub(super) async fn step(db: &Db, id: OperationId) -> Result<u64> {
     let (mut operation, now) = (before.clone(), tx.now().await?);
 
     if operation.trial > 0 && operation.taken >= operation.trial && outstanding(&mut tx, id, 1).await? == 0 {
-        operation.trial = 0;
-        if trial_failed(&mut tx, id).await? {
-            operation.state = State::Halted;
+        match trial::judge(&mut tx, &operation, now).await? {
+            Some(state) => (operation.state, operation.trial) = (state, 0),
+            None => return Ok(0),
         }
     }
     let allowance = allowance(&mut tx, &operation, now).await?;
@@ -85,12 +85,6 @@ async fn outstanding(tx: &mut Tx, id: OperationId, up_to: i64) -> Result<i64> {
     // The order keeps this on the index, however many rows the statistics expect.
     let sql = "select count(*) from (select from restante.schedule where operation_id between $1 and $1 order by operation_id limit $2) s";
     Ok(sqlx::query_scalar(sql).bind(id).bind(up_to).fetch_one(tx.sql()).await?)
-}
-
-async fn trial_failed(tx: &mut Tx, id: OperationId) -> Result<bool> {
-    let sql =
-        "select coalesce(sum(failed) > sum(succeeded), false) from restante.operation_outcome where operation_id = $1";
-    Ok(sqlx::query_scalar(sql).bind(id).fetch_one(tx.sql()).await?)
 }
 
 /// How many entries may be taken now.
@@ -162,7 +156,7 @@ async fn act(tx: &mut Tx, operation: &row::Model, entries: &[Held], now: Time) -
     changes.write(tx).await
 }
 
-/// Puts a batch of a cancelled retry's unsent entries back as they were, and returns how many it looked at.
+/// Puts a batch of a cancelled retry's unsent entries back to the status that they had, and returns how many it looked at.
 pub(super) async fn withdraw(db: &Db, id: OperationId) -> Result<u64> {
     let mut tx = db.begin().await?;
     let unsent = sqlx::query_scalar(

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::desk::{Desk, LeaseId};
 use crate::{
-    Result,
+    Result, Time,
     destinations::{Header, Kind, Message},
     entries::EntryId,
 };
@@ -21,8 +21,6 @@ pub(super) struct Claim {
 #[derive(sqlx::FromRow)]
 struct Row {
     id: i64,
-    #[sqlx(skip)]
-    attempts: i32,
     event_type: Option<String>,
     content_type: Option<String>,
     headers: Option<String>,
@@ -104,23 +102,31 @@ impl Desk<'_> {
             true
         };
         let ids: Vec<_> = ids.iter().filter(fits).copied().collect();
-        let counted = sqlx::query_as::<_, (i64, i32)>(
+        let counted = sqlx::query_as::<_, (i64, i32, Time)>(
             "with leased as (update restante.schedule set lease_id = $2, claimed_at = $3
                              where entry_id = any((select $1)::bigint[]))
              update restante.entry set status = 'retrying', attempts = least(attempts, 2147483646) + 1, changed_at = now()
-             where id = any($1) returning id, attempts",
+             where id = any($1) returning id, attempts, received_at",
         );
-        let counted: HashMap<_, _> =
-            counted.bind(&ids).bind(lease).bind(self.now).fetch_all(self.tx.sql()).await?.into_iter().collect();
+        let counted: HashMap<_, _> = counted
+            .bind(&ids)
+            .bind(lease)
+            .bind(self.now)
+            .fetch_all(self.tx.sql())
+            .await?
+            .into_iter()
+            .map(|(id, attempt, received_at)| (id, (attempt, received_at)))
+            .collect();
         let content = "select id, event_type, content_type, headers, envelope, body from restante.entry_content where id = any($1)";
         let rows: Vec<Row> = sqlx::query_as(content).bind(&ids).fetch_all(self.tx.sql()).await?;
-        let mut rows: HashMap<_, _> =
-            rows.into_iter().map(|row| (row.id, Row { attempts: counted[&row.id], ..row })).collect();
-        let message = |Row { id, attempts, event_type, content_type, headers, envelope, body }| {
+        let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.id, row)).collect();
+        let message = |Row { id, event_type, content_type, headers, envelope, body }| {
             let headers = Header::decode(headers.as_deref())?;
+            let (attempt, received_at) = counted[&id];
             Ok(Message {
                 entry: id,
-                attempt: attempts,
+                received_at,
+                attempt,
                 event_type,
                 content_type,
                 headers,

@@ -100,6 +100,9 @@ pub async fn publish(db: &Db, settings: &BTreeMap<String, SourceSettings>) -> Re
         let settings = configured.get(&source.folded_name);
         let destination = settings.and_then(|settings| settings.destination.as_ref());
         let (kind, target) = destination.map(|destination| destination.describe()).unzip();
+        if destination.is_none() && source.destination.is_some() {
+            tracing::warn!(source = source.name, "this configuration takes away its destination, so nothing is sent");
+        }
         if destination.is_some() || source.destination.is_some() {
             let change = row::ActiveModel {
                 id: Set(source.id),

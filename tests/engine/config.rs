@@ -15,6 +15,18 @@ fn a_mistake_is_named_with_its_line_and_without_its_secrets() {
             "[sources.a]\ndestination = { kind = 'http', url = 'http://a/hush', secret = 'hush', x = 1 }",
             "line 2: unknown key `x`",
         ),
+        (
+            "[sources.a]\ndestination = { kind = 'http', url = 'a.test/?t=\"hush', secret = 'x' }",
+            "line 2: a URL begins",
+        ),
+        ("[databases]\nshop = 'postgres://me:hush@db/shop'", "line 2: invalid type: string, expected"),
+        ("bridges.b = { kind = 'kafka', brokers = 'k', topic = 't', origin = 't', source = 's' }", "`origin` is what"),
+        (
+            "databases.d.url = 'x'\n[recipes.a]\ntitle = 'x'\ndatabase = 'd'\ntables.all = 'table orders'
+             params = [{ name = 'id', type = 'integer' }]",
+            "`all` uses no parameter",
+        ),
+        ("[retention]\nresolved = '6M'", "line 2: `6M` could be minutes or months"),
         ("[exports]\nttl = 'soon'", "line 2: `soon` is not a duration"),
         (
             "[databases.a]\nurl = '${RESTANTE_TEST_UNSET}'",
@@ -35,9 +47,16 @@ fn a_mistake_is_named_with_its_line_and_without_its_secrets() {
 #[test]
 fn a_file_saved_on_windows_reads_the_environment_like_any_other() {
     let config =
-        Config::parse("\u{FEFF}[exports]\r\nttl = ' 90s '\r\n\r\n[databases.a]\r\nurl = 'x${CARGO_PKG_NAME}y'\r\n")
+        Config::parse("\u{FEFF}[exports]\r\nttl = ' 90S '\r\n\r\n[databases.a]\r\nurl = 'x${CARGO_PKG_NAME}y'\r\n")
             .unwrap();
     assert_eq!((config.exports.ttl, config.databases["a"].url.expose()), (Span::seconds(90), "xrestante-enginey"));
+}
+
+#[test]
+fn a_kind_ignores_case_but_a_query_of_that_name_is_left_alone() {
+    let text = "databases.d.url = 'x'\nstores.s = { kind = ' Directory', path = 'p' }
+                recipes.a = { title = 'A', database = 'd', tables.kind = \"select 'Premium'\" }";
+    assert_eq!(Config::parse(text).unwrap().recipes["a"].tables["kind"], "select 'Premium'");
 }
 
 /// Every table of `value`, as a path of keys and array positions.

@@ -144,6 +144,21 @@ async fn while_the_store_is_down_downloads_are_refused_and_the_row_is_not_yet_ex
 }
 
 #[tokio::test]
+async fn a_package_that_cannot_be_deleted_holds_up_no_other() {
+    let shop = Shop::new(Directory, USUAL).await;
+    let stuck = shop.ready().await.id;
+    let mut files = std::fs::read_dir(shop.dir.path().join("out")).unwrap().map(|file| file.unwrap().path());
+    let path = files.find(|path| path.extension().is_some_and(|extension| extension == "zip")).unwrap();
+    std::fs::remove_file(&path).and_then(|()| std::fs::create_dir(&path)).unwrap();
+    let other = shop.ready().await.id;
+    shop.pass_expiry().await;
+    shop.sql("update restante.export set error = 'the store was down'").await;
+
+    until("the other is gone", async || shop.exports().expire_due().await.unwrap() == 1).await;
+    assert_eq!((shop.get(stuck).await.state, shop.get(other).await.state), (State::Ready, State::Expired));
+}
+
+#[tokio::test]
 async fn a_package_is_deleted_from_the_store_that_it_was_written_to() {
     for kind in BOTH {
         let mut shop = Shop::new(kind, USUAL).await;

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The first table, which cannot be read until the test opens the gate.
-const GATED: &str = "tables.a_gate = 'select pg_advisory_xact_lock_shared(1)::text as passed'";
+const GATED: &str = "tables.a_gate = 'select pg_advisory_xact_lock_shared(1)::text as passed where $1 > 0'";
 
 async fn close_gate(shop: &Shop) -> Transaction<'static, Postgres> {
     shop.db.pool().begin_with("begin; select pg_advisory_xact_lock(1)").await.unwrap()
@@ -30,7 +30,7 @@ async fn a_source_that_fails_midway_fails_the_export_and_leaves_nothing() {
     for kind in BOTH {
         let shop = Shop::new(
             kind,
-            "tables.rows = 'select md5(n::text), 1 / (20000 - n) as q from generate_series(1, 30000) n'",
+            "tables.rows = 'select md5(n::text), 1 / (20000 - n) as q from generate_series($1, 30000) n'",
         )
         .await;
         assert_eq!(shop.failure().await, "reading the table `rows` failed: division by zero");
@@ -40,7 +40,8 @@ async fn a_source_that_fails_midway_fails_the_export_and_leaves_nothing() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_missing_file_fails_the_export_after_parts_have_gone_unless_it_is_allowed() {
     for kind in BOTH {
-        let first = "files.a_first = { store = 'uploads', query = \"select 'big' as key, 'big' as name\" }";
+        let first =
+            "files.a_first = { store = 'uploads', query = \"select 'big' as key, 'big' as name where $1 > 0\" }";
         let mut shop = Shop::new(kind, &format!("{first}\n{FILES}")).await;
         shop.add_file("big", "big", Some(noise(16 << 20))).await;
         shop.add_file("lost", "lost <1>.pdf", None).await;
@@ -101,7 +102,8 @@ async fn a_table_that_escapes_the_snapshot_before_it_is_locked_fails_the_export(
         ("drop table late_1", "late"),
     ] {
         // Inside a function, the table is not locked until it is read.
-        let shop = Shop::new(Directory, &format!("{GATED}\ntables.late = 'select late_rows() as n'")).await;
+        let shop =
+            Shop::new(Directory, &format!("{GATED}\ntables.late = 'select late_rows() as n where $1 > 0'")).await;
         shop.sql(
             "create table late (part int, n int) partition by list (part); create table late_1 partition of late for values in (1);
              insert into late values (1, 1);
@@ -139,8 +141,8 @@ async fn rows_hidden_by_row_level_security_fail_the_export_by_name() {
 #[tokio::test]
 async fn a_recipe_cannot_write_or_outlast_its_timeout() {
     for (contents, reason) in [
-        ("tables.t = \"select nextval('restante.entry_id')\"", "read-only"),
-        ("timeout = '200ms'\ntables.t = 'select pg_sleep(60)'", "`timeout`"),
+        ("tables.t = \"select nextval('restante.entry_id'), $1 as n\"", "read-only"),
+        ("timeout = '200ms'\ntables.t = 'select pg_sleep(60 * $1)'", "`timeout`"),
     ] {
         let shop = Shop::new(Directory, contents).await;
         assert!(shop.failure().await.contains(reason));

@@ -184,10 +184,9 @@ async fn check_prepares_each_query_and_warns_of_a_forgotten_table() {
         for (more, expected) in [
             ("", "refund refers to orders"),
             ("left_out = ['refund']", ""),
-            ("tables.all = 'select * from refund'", "`all` uses no parameter"),
             ("tables.all = 'select * from refund'\nshared = ['all']", ""),
             ("tables.x = 'select $1 as a, 2 as a'", "tables.x: two columns are named a"),
-            ("tables.x = 'select nope from orders'", "tables.x: column \"nope\" does not exist"),
+            ("tables.x = 'select nope, $1 from orders'", "tables.x: column \"nope\" does not exist"),
         ] {
             let config = shop.config(&format!("{USUAL}\n{more}"));
             shop.configure(&config).await;

@@ -38,6 +38,8 @@ async fn a_payload_may_be_text_json_or_jsonb_and_a_body_bytes() {
     assert_eq!(world.find("*").await.len(), 4);
     let refused = sqlx::query("select restante.dead_letter('a', 7)").execute(world.db.pool()).await.unwrap_err();
     assert!(refused.to_string().contains("must be text, json or jsonb"));
+    let huge = sqlx::query("select restante.dead_letter('a', repeat('x', 64 << 20))").execute(world.db.pool()).await;
+    assert!(huge.unwrap_err().to_string().contains("limit of 64 MiB"));
 }
 
 #[tokio::test]
@@ -48,6 +50,7 @@ async fn unusable_rows_become_dead_entries_that_say_why_and_hold_up_none() {
             "select restante.dead_letter('orders', repeat('x', 17 << 20), 'too big');
              select restante.dead_letter(null, '{}');
              select restante.dead_letter('orders', '{}', headers => '7');
+             select restante.dead_letter('orders', retry_of => 999);
              select restante.dead_letter('orders', n::text) from generate_series(1, 10) n",
         )
         .await;

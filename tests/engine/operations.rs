@@ -118,6 +118,45 @@ async fn a_large_retry_halts_if_its_trial_fails_and_can_be_resumed() {
 }
 
 #[tokio::test]
+async fn a_second_trial_is_judged_by_its_own_outcomes() {
+    let world = World::new(BY_HAND).await;
+    world.orders(150).await;
+    let operation = world.operate(Action::Retry, "*").await;
+    world.settle(&world.claim(1000).await, PullResult::Failed).await.unwrap();
+    assert_eq!(world.advance(&operation).await.state, State::Halted);
+
+    operations::start(&world.db, &admin(), operation.id, &Start { trial: Some(5), ..Start::default() }).await.unwrap();
+    world.settle(&world.claim(1000).await, PullResult::Delivered).await.unwrap();
+    assert_eq!((world.advance(&operation).await.state, world.claim(1000).await.items.len()), (State::Running, 125));
+}
+
+#[tokio::test]
+async fn a_status_that_one_alternative_names_is_not_opened_to_the_others() {
+    let world = World::new(BY_HAND).await;
+    let ids = world.orders(3).await;
+    world.operate(Action::Resolve, "payload.n<2").await;
+    let retry = world.draft(Action::Retry, "(status:resolved payload.n:0) OR payload.n>0").await.unwrap();
+    assert_eq!(retry.preview.sample, [ids[0], ids[2]]);
+
+    world.operate(Action::Purge, "*").await;
+    for q in ["(status:purged payload.n:0) OR payload.n:1", "source:orders ((status:purged payload.n:0) OR attempts:0)"]
+    {
+        assert_eq!(world.draft(Action::Erase, q).await.unwrap().preview.sample, ids[..1], "{q}");
+    }
+}
+
+#[tokio::test]
+async fn undoing_a_purge_leaves_what_another_purged() {
+    let world = World::new("").await;
+    let ids = world.orders(3).await;
+    let purge = world.draft(Action::Purge, "*").await.unwrap();
+    world.operate(Action::Purge, "payload.n:0").await;
+    world.start(&purge).await;
+    operations::undo(&world.db, &admin(), purge.id).await.unwrap();
+    assert_eq!(world.find("status:dead").await, ids[1..]);
+}
+
+#[tokio::test]
 async fn a_trial_that_passes_goes_on_by_itself() {
     let receiver = Receiver::answering(200).await;
     let world = World::new(&receiver.source("orders", "retry = { max_attempts = 0 }")).await;

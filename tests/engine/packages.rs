@@ -33,7 +33,7 @@ fn assert_other_tools_read(package: &Path, entries: usize) {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_package_holds_its_customer_alone_matches_its_record_and_opens_in_other_tools() {
     for kind in BOTH {
-        let shop = Shop::new(kind, &format!("{USUAL}\n{FILES}\ntables.none = 'select 1 as a where false'")).await;
+        let shop = Shop::new(kind, &format!("{USUAL}\n{FILES}\ntables.none = 'select 1 as a where $1 < 0'")).await;
         let docs = [
             ("año 100%.pdf", noise(12 << 20)),
             ("text.txt", b"words ".repeat(500_000)),
@@ -158,7 +158,7 @@ async fn a_key_never_reads_outside_its_store() {
 
 #[tokio::test]
 async fn jsonl_is_exact_and_csv_is_inert() {
-    let shop = Shop::new(Directory, "tables.notes = 'select * from notes'").await;
+    let shop = Shop::new(Directory, "tables.notes = 'select * from notes'\nshared = ['notes']").await;
     let text = "say \"hi\", C:\\dir\nnext\r\n🙂\u{2028}";
     shop.sql(r#"create table notes (text text, "=formula" text, minus int, name text, big numeric, doc json, nothing text, at timestamptz)"#).await;
     let insert = "insert into notes values ($1, '=1+1', -42, 'Muñoz', 23958446825181076828.10, E'{\\n  \"a\": [1,\\r\\n 2]\\n}', null, '2027-01-02 11:00+01')";

@@ -297,6 +297,52 @@ async fn messages_that_were_stored_and_not_acknowledged_make_no_second_entry() {
 }
 
 #[tokio::test]
+async fn a_message_that_is_parked_again_with_the_same_id_is_a_new_failure() {
+    let broker = Broker::new().await;
+    let world = broker.world("").await;
+    let mut drain = world.engine.bridges[0].open().await.unwrap();
+    for entries in 1..=2 {
+        broker.park(0..1).await;
+        while drain.take().await.unwrap() == 0 {}
+        drain.store().await.unwrap();
+        drain.acknowledge().await.unwrap();
+        assert_eq!(world.find("*").await.len(), entries);
+    }
+}
+
+#[tokio::test]
+async fn a_trial_waits_for_the_consumer_and_halts_if_it_still_rejects() {
+    let broker = Broker::new().await;
+    let world = broker.world(&format!("origin = '{}'", broker.name("work"))).await;
+    let mut drain = world.engine.bridges[0].open().await.unwrap();
+    world.orders(150).await;
+    let operation = world.operate(Action::Retry, "*").await;
+    assert_eq!(world.deliver("orders").await, 20);
+    // However slow this machine is, the trial has only just been sent.
+    world.sql("update restante.operation_outcome set at = now() + interval '1 hour'").await;
+    assert!(world.advance(&operation).await.on_trial);
+
+    for _ in 0..20 {
+        broker.reject().await;
+    }
+    until("they are back", async || {
+        drain.take().await.unwrap();
+        drain.store().await.unwrap();
+        world.find("status:resent").await.is_empty()
+    })
+    .await;
+    assert_eq!((world.advance(&operation).await.state, world.deliver("orders").await), (operations::State::Halted, 0));
+}
+
+#[tokio::test]
+async fn check_refuses_an_origin_that_a_replay_could_not_go_to() {
+    let broker = Broker::new().await;
+    let world = broker.world(&format!("origin = '{}'", broker.name("gone"))).await;
+    let faults: Vec<_> = world.engine.check().await.into_iter().filter_map(|finding| finding.outcome.err()).collect();
+    assert!(matches!(&faults[..], [fault] if fault.to_string().contains("gone")), "{faults:?}");
+}
+
+#[tokio::test]
 async fn a_lost_connection_is_made_again_and_a_replay_meanwhile_spends_no_attempt() {
     let (broker, proxy) = (Broker::new().await, Proxy::before(&service("TEST_AMQP_URL")).await);
     let world = World::new(&broker.bridge(&proxy.url, &format!("origin = '{}'", broker.name("work")))).await;

@@ -141,7 +141,19 @@ fn each_limit_is_refused_by_name_just_past_it() {
     let body = |length: usize| format!(r#"{{"source":"a","payload":"{}"}}"#, "x".repeat(length - 2));
     let batch = |count| r#"{"source":"a","payload":1}"#.repeat(count);
     assert!(read_request(body(MAX_BODY).as_bytes()).is_ok() && read_request(batch(10_000).as_bytes()).is_ok());
-    for (request, limit) in [(body(MAX_BODY + 1), "16 MiB"), (batch(10_001), "10,000 entries")] {
+    let repeated = |name: usize, times: usize| {
+        json!({ "source": "a", "payload": 1, "headers": { "h".repeat(name): vec![0; times] } }).to_string()
+    };
+    assert!(read_request(repeated(1023, 1024).as_bytes()).is_ok());
+    let endless = std::io::Read::chain(&br#"{"source":"a","payload":""#[..], std::io::repeat(b'x'));
+    assert!(restante_engine::entries::each_report(endless, |_| Ok(())).unwrap_err().to_string().contains("64 MiB"));
+    for (request, limit) in [
+        (body(MAX_BODY + 1), "16 MiB"),
+        (batch(10_001), "10,000 entries"),
+        (json!({ "source": "a", "payload": 1, "key": "k".repeat(MAX_BODY) }).to_string(), "`key`: it is over"),
+        (repeated(1023, 1025), "1 MiB"),
+        (repeated(1023, 1024).repeat(200), "64 MiB"),
+    ] {
         assert!(matches!(read_request(request.as_bytes()), Err(Error::TooLarge(message)) if message.contains(limit)));
     }
 }

@@ -33,7 +33,7 @@ pub const BOTH: [Kind; 2] = [Kind::Directory, Kind::S3];
 /// The tables and files of the recipe `customer`, unless a test gives others.
 pub const USUAL: &str = "tables.customer = 'select * from customer where id = $1'
                          tables.orders = 'select * from orders where customer_id = $1 order by id;'";
-pub const FILES: &str = "files.docs = { store = 'uploads', query = 'select key, name from doc' }";
+pub const FILES: &str = "files.docs = { store = 'uploads', query = 'select key, name from doc where $1 > 0' }";
 
 pub struct Shop {
     world: World,

@@ -18,7 +18,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{any, get},
 };
-use restante_engine::{Error, entries::MAX_REQUEST};
+use restante_engine::Error;
 use serde::de::DeserializeOwned;
 use utoipa::{
     OpenApi,
@@ -31,7 +31,6 @@ use utoipa_axum::router::OpenApiRouter;
 
 use crate::web::{
     failure::{Problem, ProblemDetails},
-    guard,
     routes::Routes,
     site,
 };
@@ -112,16 +111,13 @@ async fn as_problem(response: Response) -> Response {
     {
         return response;
     }
-    if status == StatusCode::PAYLOAD_TOO_LARGE {
-        return Problem(guard::too_large(MAX_REQUEST)).into_response();
-    }
     let text = axum::body::to_bytes(response.into_body(), 64 << 10).await.unwrap_or_default();
     let detail = if text.is_empty() {
         "there is no such route or method; see /api/v1/openapi.json".into()
     } else {
-        String::from_utf8_lossy(&text)
+        String::from_utf8_lossy(&text).replace("Failed to deserialize query string", "in the query")
     };
-    ProblemDetails::new(status, detail.into()).into_response()
+    ProblemDetails::new(status, detail).into_response()
 }
 
 /// A JSON body, whatever its `Content-Type` says. No body counts as `{}`.

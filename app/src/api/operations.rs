@@ -21,6 +21,7 @@ pub fn routes() -> OpenApiRouter<Engines> {
         .routes(routes!(get_operation))
         .routes(routes!(start_operation))
         .routes(routes!(cancel_operation))
+        .routes(routes!(undo_operation))
 }
 
 /// Preview an operation, which fixes its set of entries
@@ -55,4 +56,10 @@ async fn start_operation(
 #[utoipa::path(post, path = "/operations/{id}/cancel", responses((status = 200, body = Operation)))]
 async fn cancel_operation(Caller { engine, actor }: Caller, Path(id): Path<OperationId>) -> Reply<Operation> {
     Ok(Json(operations::cancel(&engine.db, &actor, id).await?))
+}
+
+/// Restore what a purge acted on, as a new operation
+#[utoipa::path(post, path = "/operations/{id}/undo", responses((status = 201, body = Operation)))]
+async fn undo_operation(Caller { engine, actor }: Caller, Path(id): Path<OperationId>) -> Created<Operation> {
+    Ok((StatusCode::CREATED, Json(operations::undo(&engine.db, &actor, id).await?)))
 }

@@ -1,10 +1,6 @@
 //! `restante import`: reads the whole file once to check it, so that a bad line imports nothing, and then stores it.
 
-use std::{
-    fs::File,
-    io::{BufReader, Seek},
-    path::PathBuf,
-};
+use std::{fs::File, io::Seek, path::PathBuf};
 
 use anyhow::{Result, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -27,11 +23,11 @@ pub async fn import(options: &Options, path: &PathBuf) -> Result<()> {
     }
     let style = ProgressStyle::with_template("{msg:9} {wide_bar} {human_pos}/{human_len}  {eta}")?;
     let bar = ProgressBar::no_length().with_style(style).with_message("checking");
-    let counted = each_report(BufReader::new(&file), |_| {
+    let counted = each_report(&file, |_| {
         bar.inc(1);
         Ok(())
     });
-    counted.map_err(|error| anyhow!("{}: {error}. Nothing was imported.", path.display()))?;
+    counted.map_err(|error| anyhow!("nothing was imported: {}: {error}", path.display()))?;
     let total = bar.position();
     bar.set_length(total);
     bar.set_message("importing");
@@ -54,7 +50,7 @@ pub async fn import(options: &Options, path: &PathBuf) -> Result<()> {
 fn read_batches(file: File, sender: &mpsc::Sender<Vec<Report>>) -> Result<(), Error> {
     let (mut batch, mut weight) = (Vec::new(), 0);
     let send = |batch| sender.blocking_send(batch).map_err(|_| Error::Conflict("the import was stopped".into()));
-    each_report(BufReader::new(file), |report| {
+    each_report(file, |report| {
         weight += report.weight();
         batch.push(report);
         if batch.len() < BATCH && weight < BATCH_BYTES {

@@ -9,12 +9,15 @@ use axum_server::{
     accept::Accept,
     tls_rustls::{RustlsAcceptor, RustlsConfig},
 };
+use hyper_util::rt::TokioTimer;
 use restante_engine::config::Config;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
 /// How long requests under way may take after a signal to stop. A download resumes from where it was cut.
 const GRACE: Duration = Duration::from_secs(5);
+/// How long a connection may take to send its next request's head. Proxies keep idle ones for a minute.
+const SILENCE: Duration = Duration::from_secs(90);
 
 #[derive(clap::Args)]
 pub struct Listen {
@@ -80,7 +83,8 @@ impl Listener {
 
     pub async fn serve(self, router: Router, stop: CancellationToken) -> io::Result<()> {
         let handle = Handle::<SocketAddr>::new();
-        let server = Server::from_listener(self.socket).handle(handle.clone());
+        let mut server = Server::from_listener(self.socket).handle(handle.clone());
+        server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(SILENCE);
         tokio::spawn(async move {
             stop.cancelled().await;
             handle.graceful_shutdown(Some(GRACE));

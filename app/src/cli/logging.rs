@@ -11,7 +11,9 @@ pub enum Format {
 }
 
 pub fn start(format: Format, logs_requests: bool) {
-    let usual = if logs_requests { "warn,restante=info" } else { "warn,restante=info,restante::request=warn" };
+    // A bridge says once what RabbitMQ's client would say in several lines at every try.
+    let usual =
+        format!("warn,lapin=off,restante=info,restante::request={}", if logs_requests { "info" } else { "warn" });
     let filter = EnvFilter::try_from_env("RESTANTE_LOG").unwrap_or_else(|_| usual.into());
     // The driver would log what it cannot read of a database's URL or of `.pgpass`, which may be a password.
     let filter = filter.add_directive("sqlx_postgres::options=off".parse().unwrap_or_default());

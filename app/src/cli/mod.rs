@@ -174,8 +174,11 @@ async fn check(options: &Options) -> Result<()> {
     let config = options.load_config()?;
     listen::load(&config).await?;
     let database = Database::connect(options).await?;
-    database.db.is_up_to_date().await?;
-    println!("ok       Restante's database");
+    if database.db.is_up_to_date().await? {
+        println!("ok       Restante's database");
+    } else {
+        println!("ok       Restante's database, which `serve` or `migrate` will bring up to date");
+    }
     let mut failures = 0;
     for Finding { what, outcome } in Engine::new(database.db.clone(), config, &options.data_dir).await?.check().await {
         match outcome {

@@ -7,14 +7,14 @@ use leptos::prelude::*;
 use restante_engine::{
     Error, Result,
     actor::Permission,
-    entries::{EntryId, detail, json},
+    entries::{EntryId, detail},
     operations,
 };
 use serde::Deserialize;
 use similar::{ChangeTag, TextDiff};
 
 use crate::{
-    ui::{Form, Hidden, TextArea, words},
+    ui::{Form, Hidden, Reason, TextArea, words},
     web::{
         site,
         visit::{Done, Visit, answer},
@@ -84,10 +84,9 @@ pub struct Edited {
 pub async fn review(visit: &Visit, Path(id): Path<EntryId>, Posted(edited): Posted<Edited>) -> Result<Response> {
     let old = original(visit, id).await?;
     let new = as_typed(&edited.body, &old);
-    let trouble = match serde_json::from_str::<serde::de::IgnoredAny>(&new) {
-        _ if new == old => Some("nothing has changed".to_owned()),
-        Err(error) if json::is_valid(&old) => Some(format!("this is no longer JSON: {error}")),
-        _ => None,
+    let trouble = match operations::check_edit(old.as_bytes(), new.as_bytes()) {
+        Ok(()) => (new == old).then(|| "nothing has changed".to_owned()),
+        Err(error) => Some(error.to_string()),
     };
     let content = move || match trouble {
         Some(trouble) => editor(
@@ -139,7 +138,7 @@ fn confirmation(id: EntryId, old: &str, new: String) -> AnyView {
             <pre tabindex="0">{difference}</pre>
             <Hidden name="id" value=id /> <Hidden name="body" value=new />
             <div class="row wrap bottom">
-                <label class="grow">"Reason, optional" <input name="reason" maxlength="1000" /></label>
+                <Reason />
                 <button class="primary">"Send the edited copy"</button>
                 <button formaction=site::href(&format!("/entries/{id}/edit")) name="back" value="on">"Back to editing"</button>
             </div>

@@ -124,7 +124,7 @@ fn error(entry: &Entry) -> AnyView {
             </div>
             <p class="error" tabindex="0">{headline(error)}</p>
             {entry.first_error.as_ref().map(|first| view! { <p class="error soft" tabindex="0">"It first failed with: " {headline(first)}</p> })}
-            {error.stack.as_ref().map(|stack| view! { <details><summary class="soft">"Stack"</summary> {scroller(cut(stack))}</details> })}
+            {error.stack.as_ref().map(|stack| view! { <details><summary class="soft">{if entry.first_error.is_some() { "Stack of the first failure" } else { "Stack" }}</summary> {scroller(cut(stack))}</details> })}
         </div>
     }
     .into_any()

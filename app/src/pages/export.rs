@@ -10,7 +10,7 @@ use restante_islands::{CopyButton, Live};
 
 use super::exports::state_pill;
 use crate::{
-    ui::{Ago, Confirm, Figure, Form, Hidden, Message, Pill, words},
+    ui::{Ago, Confirm, Figure, Form, Hidden, Message, Pill, Reason, words},
     web::{
         download, site,
         visit::{Done, Visit, answer},
@@ -85,7 +85,7 @@ fn actions(export: &Export) -> Option<AnyView> {
             <Confirm id="delete" label="Delete now…" action="delete_export">
                 <p>"The file is destroyed and its links stop working. This record stays."</p>
                 <Hidden name="id" value=id />
-                <label>"Reason" <input name="reason" required maxlength="1000" autofocus /></label>
+                <Reason required=true />
                 <button class="primary danger">"Delete the package"</button>
             </Confirm>
             {(export.live_links > 0).then(|| button("revoke_links", format!("Revoke {}", words::count(export.live_links, "link"))))}

@@ -15,7 +15,7 @@ use restante_engine::{
 use restante_islands::Live;
 
 use crate::{
-    ui::{self, Ago, EntryRows, Figure, Form, Hidden, Pill, entries_href, words},
+    ui::{self, Ago, EntryRows, Figure, Form, Hidden, Pill, Reason, entries_href, words},
     web::{
         site,
         visit::{Done, Visit, answer},
@@ -145,7 +145,7 @@ fn start_form(operation: &Operation) -> AnyView {
             <p>{effect}</p>
             <Hidden name="id" value=id />
             <div class="row wrap bottom">
-                <label class="grow">{if is_destructive { "Reason" } else { "Reason, optional" }} <input name="reason" maxlength="1000" required=is_destructive autofocus /></label>
+                <Reason required=is_destructive />
                 {pace}
                 <button class=if is_destructive { "primary danger" } else { "primary" }>{words}</button>
             </div>
@@ -258,15 +258,7 @@ async fn cancel_operation(id: String) -> Result<(), ServerFnError> {
 #[server(prefix = "/actions", endpoint = "undo_purge")]
 async fn undo_purge(id: String) -> Result<(), ServerFnError> {
     answer(|visit| async move {
-        let (db, actor, id) = (&visit.engine.db, &visit.actor, super::id(&id)?);
-        let draft = Draft {
-            action: Action::Restore,
-            q: format!("operation:{id} status:purged"),
-            ids: Vec::new(),
-            include_resolved: false,
-        };
-        let start = Start { reason: Some(format!("Undo of operation {id}")), ..Start::default() };
-        Ok(at_operation(operations::start(db, actor, operations::draft(db, actor, &draft).await?.id, &start).await?.id))
+        Ok(at_operation(operations::undo(&visit.engine.db, &visit.actor, OperationId(super::id(&id)?)).await?.id))
     })
     .await
 }

@@ -10,7 +10,7 @@ use restante_engine::{
 };
 
 use crate::{
-    ui::{Form, Hidden, Message, words},
+    ui::{Form, Hidden, Message, Reason, words},
     web::{
         failure::explain,
         site,
@@ -115,7 +115,7 @@ fn confirmation(recipe: String, subject: String, typed: Typed) -> AnyView {
             <div><h2>"The package will be about"</h2> <strong class="subject">{subject}</strong></div>
             <Hidden name="recipe" value=recipe />
             {typed.into_iter().map(|(name, value)| view! { <Hidden name=format!("params[{name}]") value /> }).collect_view()}
-            <label>"Reason" <input name="reason" required autofocus maxlength="1000" placeholder="Access request, ticket 8812" /></label>
+            <Reason required=true placeholder="Access request, ticket 8812" />
             <div class="row wrap">
                 <label class="row"><input type="checkbox" name="csv" checked /> "Include CSV files for spreadsheets"</label>
                 <button class="primary end">"Request the package"</button>

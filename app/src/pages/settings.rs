@@ -45,11 +45,12 @@ fn roles(fields: &Fields) -> Result<Vec<Role>> {
 
 pub async fn with_new_token(visit: &Visit, Posted(fields): Posted<Fields>) -> Result<Response> {
     let create = async {
-        let sources = field(&fields, "sources").split(',').filter(|source| !source.trim().is_empty());
+        // A lone comma is one empty name, which is refused, and not a token for every source.
+        let sources = field(&fields, "sources").trim().split_terminator([',', ';']);
         let new = NewToken {
             name: field(&fields, "name").into(),
             roles: roles(&fields)?,
-            sources: sources.map(String::from).collect(),
+            sources: sources.map(|source| source.trim().into()).collect(),
             expires_in: Some(field(&fields, "expires_in"))
                 .filter(|span| !span.is_empty())
                 .map(str::parse)

@@ -5,6 +5,7 @@ use leptos::prelude::*;
 use restante_engine::{
     Error, Result,
     actor::Permission,
+    bridges::BridgeState,
     destinations::Kind,
     entries::Status,
     filter::{Field, Filter, Term},
@@ -12,7 +13,7 @@ use restante_engine::{
 };
 
 use crate::{
-    ui::{self, Ago, Confirm, Empty, Fact, Form, Hidden, Pill, entries_href, scroller, words},
+    ui::{self, Ago, Confirm, Empty, Fact, Form, Hidden, Pill, Reason, entries_href, scroller, words},
     web::{
         site,
         visit::{Done, Visit, answer},
@@ -21,6 +22,12 @@ use crate::{
 
 pub async fn page(visit: &Visit) -> Result<Response> {
     let sources = sources::list(&visit.engine.db, &visit.actor).await?;
+    let (settings, bridges) = (&visit.engine.config.bridges, visit.engine.bridge_states(&visit.actor).await?);
+    let with_bridges = |source: Source| {
+        let own = bridges.iter().filter(|bridge| settings[&bridge.name].feeds(&source.name)).cloned().collect();
+        (source, own)
+    };
+    let sources: Vec<_> = sources.into_iter().map(with_bridges).collect();
     let content = || {
         let empty = sources.is_empty().then(|| view! { <div class="card"><FirstEntry /></div> });
         view! { <h1>"Sources"</h1> {empty} <div class="cards">{sources.into_iter().map(card).collect_view()}</div> }
@@ -83,18 +90,19 @@ fn pause(source: String) -> AnyView {
             <h2 class="title">{format!("Pause {source}")}</h2>
             <p>"Nothing is sent to its destination until it is resumed. New failures are still kept."</p>
             <Hidden name="source" value=source.clone() /> <Hidden name="paused" value=true />
-            <label>"Reason, optional" <input name="reason" maxlength="1000" autofocus /></label>
+            <Reason />
             <button class="primary">"Pause"</button>
         </Confirm>
     }
     .into_any()
 }
 
-fn card(source: Source) -> AnyView {
+fn card((source, bridges): (Source, Vec<BridgeState>)) -> AnyView {
     let Source { name, destination, paused, .. } = source;
     let health = match (destination, paused, source.down_since, source.answered_at) {
         (None, ..) => "no destination",
         (_, true, ..) => "paused",
+        _ if bridges.iter().any(|bridge| bridge.error.is_some()) => "down",
         (_, _, Some(_), _) => "down",
         (_, _, _, Some(_)) => "healthy",
         _ => "not used yet",
@@ -117,6 +125,9 @@ fn card(source: Source) -> AnyView {
         None => view! { <NoDestination source=name.clone() /> }.into_any(),
         Some((retries, pace)) => view! {
             <dl class="facts">
+                {bridges.into_iter().map(|BridgeState { name, error, .. }| view! {
+                    <Fact name="Bridge">{name} {error.map(|error| view! { <div class="bad">{error}</div> })}</Fact>
+                }).collect_view()}
                 <Fact name="Destination"><code>{target}</code></Fact>
                 <Fact name="Attempts">{retries}</Fact>
                 <Fact name="Pace">{pace}</Fact>

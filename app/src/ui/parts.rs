@@ -33,6 +33,18 @@ pub fn Hidden(#[prop(into)] name: String, value: impl ToString) -> impl IntoView
     view! { <input type="hidden" name=name value=value.to_string() /> }.into_any()
 }
 
+/// A pattern refuses a text that is too long, where `maxlength` would cut a pasted one in silence.
+#[component]
+pub fn Reason(#[prop(optional)] required: bool, #[prop(optional)] placeholder: &'static str) -> impl IntoView {
+    view! {
+        <label class="grow">
+            {if required { "Reason" } else { "Reason, optional" }}
+            <input name="reason" required=required pattern=r"(?=.*\S).{1,1000}" title="Some words, up to 1,000 characters" placeholder=placeholder autofocus />
+        </label>
+    }
+    .into_any()
+}
+
 /// Leptos writes a textarea's children unescaped, so all text for one comes through here.
 #[component]
 pub fn TextArea(name: &'static str, label: &'static str, rows: usize, text: String) -> impl IntoView {

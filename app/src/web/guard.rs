@@ -15,7 +15,6 @@ use restante_engine::{
     Engine, Error, Result,
     accounts::{logins, tokens},
     actor::Actor,
-    entries::MAX_REQUEST,
     scheduler::Engines,
 };
 use tower_sessions::Session;
@@ -36,9 +35,6 @@ const PUBLIC: &[&str] = &[
     "/readyz",
     "/api/v1/openapi.json",
 ];
-
-/// What a caller who is not logged in may send.
-const MAX_PUBLIC_REQUEST: usize = 16 << 10;
 
 const HEADERS: &[(&str, &str)] = &[
     ("content-security-policy", "default-src 'none'; frame-ancestors 'none'"),
@@ -106,17 +102,7 @@ pub async fn guard(
     response
 }
 
-/// The most that a request to `path` may carry.
-pub fn body_limit(path: &str) -> usize {
-    if is_public(path) { MAX_PUBLIC_REQUEST } else { MAX_REQUEST }
-}
-
-pub fn too_large(limit: usize) -> Error {
-    let limit = if limit == MAX_REQUEST { "64 MiB" } else { "16 KiB" };
-    Error::TooLarge(format!("the request is over the limit of {limit}"))
-}
-
-fn is_public(path: &str) -> bool {
+pub(super) fn is_public(path: &str) -> bool {
     PUBLIC.iter().any(|public| path == *public || public.ends_with('/') && path.starts_with(public))
 }
 
@@ -124,12 +110,6 @@ fn is_public(path: &str) -> bool {
 async fn admit(engine: &Engine, request: &Parts, session: &Session, address: IpAddr) -> Result<Option<Actor>> {
     let (path, address) = (request.uri.path(), Some(address));
     let text = |name| request.headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
-    if text(header::CONTENT_LENGTH)
-        .and_then(|length| length.parse::<usize>().ok())
-        .is_some_and(|length| length > body_limit(path))
-    {
-        return Err(too_large(body_limit(path)));
-    }
     // The API takes tokens only, so a browser's cookie can never be made to call it.
     if (path.starts_with("/api/") || path == "/metrics") && !is_public(path) {
         let token = text(header::AUTHORIZATION)

@@ -1,6 +1,7 @@
 //! The HTTP server: its routes, and the layers that every request passes.
 
 pub mod assets;
+mod body;
 pub mod download;
 pub mod failure;
 pub mod guard;
@@ -18,7 +19,7 @@ use axum::{
     response::Redirect,
     routing::{get, post},
 };
-use restante_engine::{entries::MAX_REQUEST, scheduler::Engines};
+use restante_engine::scheduler::Engines;
 use routes::Routes;
 use tower_http::{CompressionLevel, catch_panic::CatchPanicLayer, compression::CompressionLayer};
 
@@ -47,13 +48,17 @@ pub fn router(engines: Engines, has_pages: bool) -> anyhow::Result<Router> {
         routes
             .layer(sessions.clone())
             .layer(middleware::map_response(session::explain_failure))
-            .layer(DefaultBodyLimit::max(MAX_REQUEST))
+            .layer(DefaultBodyLimit::disable())
             .layer(CatchPanicLayer::new())
             .layer(middleware::from_fn_with_state(engines.clone(), trace::trace))
             .with_state(engines.clone())
     };
     let probes: Router = finish(probes::routes().into_router().route_layer(guard.clone()));
-    let routes = if has_pages { finish(routes().into_router().layer(guard)) } else { probes.clone() };
+    let routes = if has_pages {
+        finish(routes().into_router().layer(middleware::from_fn(body::read)).layer(guard))
+    } else {
+        probes.clone()
+    };
     Ok(match site::base() {
         "" => routes,
         base => probes.nest(base, routes).route(&format!("{base}/"), get(Redirect::to(base))),

@@ -186,13 +186,7 @@ pub async fn answer<F: Future<Output = Result<Done>>>(action: impl FnOnce(Visit)
     Ok(())
 }
 
-pub async fn call_server_function(visit: Visit, request: Request) -> Result<Response, Problem> {
-    // Server functions read a body of any size, so it is read here first.
-    let (parts, body) = request.into_parts();
-    let limit = guard::body_limit(parts.uri.path());
-    let body = axum::body::to_bytes(body, limit).await.map_err(|_| guard::too_large(limit))?;
+pub async fn call_server_function(visit: Visit, request: Request) -> Response {
     let provide = move || provide_context(visit.clone());
-    Ok(leptos_axum::handle_server_fns_with_context(provide, Request::from_parts(parts, body.into()))
-        .await
-        .into_response())
+    leptos_axum::handle_server_fns_with_context(provide, request).await.into_response()
 }

@@ -35,6 +35,7 @@ const ROUTES: &[(&str, &str, &str)] = &[
     ("GET /api/v1/operations/{id}", "viewer operator", ""),
     ("POST /api/v1/operations/{id}/start", "operator", ""),
     ("POST /api/v1/operations/{id}/cancel", "operator", ""),
+    ("POST /api/v1/operations/{id}/undo", "operator", ""),
     ("GET /api/v1/sources", "viewer operator", ""),
     ("POST /api/v1/sources/{name}/pause", "operator", ""),
     ("POST /api/v1/sources/{name}/resume", "operator", ""),

@@ -74,16 +74,18 @@ async fn every_refusal_is_a_problem_that_names_its_cause() {
 async fn an_oversized_request_is_refused_before_its_body_is_sent() {
     let site = Site::new("").await;
     let server = site.serve().await;
-    let mut stream = tokio::net::TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap();
-    let head = format!(
-        "POST /api/v1/entries HTTP/1.1\r\nhost: a\r\nconnection: close\r\nauthorization: Bearer {}\r\ncontent-length: {}\r\n\r\n",
-        server.token,
-        (64 << 20) + 1
-    );
-    stream.write_all(head.as_bytes()).await.unwrap();
-    let mut response = String::new();
-    stream.read_to_string(&mut response).await.unwrap();
-    assert!(response.starts_with("HTTP/1.1 413") && response.contains("64 MiB"), "{response}");
+    for (path, limit, words) in [("entries", 64 << 20, "64 MiB"), ("operations", 1 << 20, "1 MiB")] {
+        let mut stream = tokio::net::TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap();
+        let head = format!(
+            "POST /api/v1/{path} HTTP/1.1\r\nhost: a\r\nconnection: close\r\nauthorization: Bearer {}\r\ncontent-length: {}\r\n\r\n",
+            server.token,
+            limit + 1
+        );
+        stream.write_all(head.as_bytes()).await.unwrap();
+        let mut response = String::new();
+        stream.read_to_string(&mut response).await.unwrap();
+        assert!(response.starts_with("HTTP/1.1 413") && response.contains(words), "{response}");
+    }
 }
 
 #[tokio::test]

@@ -67,7 +67,9 @@ async fn a_retry_of_200000_resumes_after_a_kill_and_skips_none() {
     drop(server);
 
     let server = site.serve().await;
-    until("all have arrived", async || received.lock().unwrap().0.len() == 200_000).await;
+    for count in (20_000..=200_000).step_by(20_000) {
+        until("more have arrived", async || received.lock().unwrap().0.len() >= count).await;
+    }
     assert_eq!(
         server.reaches(&operation, "done").await["outcomes"],
         json!({ "succeeded": 200_000, "failed": 0, "skipped": 0, "pending": 0 })
