@@ -23,6 +23,16 @@ test("a payload is shown as it came, and a value leads to its filter", async ({ 
   await expect(rows(page).first()).toContainText("unknown country");
 });
 
+test.describe("in Kathmandu", () => {
+  test.use({ timezoneId: "Asia/Kathmandu" });
+
+  test("a time is the same instant as anywhere else", async ({ page, server, source }) => {
+    await server.report([{ source, payload: "1", error: "late", failed_at: "2026-10-25T02:30:00+01:00" }]);
+    await openEntries(page, server, `source:${source} failed:2026-10-25`);
+    await expect(rows(page).locator("time")).toHaveAttribute("title", "25 Oct 2026, 01:30:00 UTC");
+  });
+});
+
 test("a retry sends the original bytes, signed", async ({ page, receiver }) => {
   await button(page, "Retry").click();
   await expect(state(page)).toHaveText("resolved");

@@ -12,7 +12,11 @@ async function findBrazilianOrders(page: Page, source: string): Promise<void> {
   const traits = page.locator(".card", { hasText: "What these have in common" }).getByRole("link");
   await expect(traits).toHaveText(["shipping.country is BR in 100% of these and 0% of the rest"]);
   await traits.click();
-  await expect(matchCount(page)).toHaveText("2,000 entries");
+  // The first count stops after a moment. An island finishes it; without one, a link does.
+  await expect(async () => {
+    if (await link(page, "Count further").isVisible()) await link(page, "Count further").click({ timeout: 1000 });
+    await expect(matchCount(page)).toHaveText("2,000 entries", { timeout: 1000 });
+  }).toPass();
 }
 
 async function previewRetryOfAll(page: Page): Promise<void> {

@@ -7,6 +7,8 @@ use super::{Filter, Step, Subject, Term, Value, term::is_key_char};
 impl Display for Filter {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let grouped = |part: &Self| match (self, part) {
+            // After another word, it would be read as the start of `!=`.
+            (_, Self::Term(Term::Text(Value { text, quoted: false }))) if text.starts_with('!') => format!("({part})"),
             (Self::Or(_), Self::And(_)) | (_, Self::Not(_) | Self::Term(_)) => part.to_string(),
             _ => format!("({part})"),
         };

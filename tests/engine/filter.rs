@@ -109,6 +109,12 @@ fn a_term_that_is_not_understood_is_an_error_at_its_position_with_a_fix() {
 }
 
 #[test]
+fn text_that_begins_like_an_operator_survives_printing() {
+    let filter: Filter = "(a)!b".parse().unwrap();
+    assert_eq!(filter.to_string().parse(), Ok(filter));
+}
+
+#[test]
 fn a_filter_is_refused_just_past_its_limits() {
     let nested = |levels| format!("{}a{}", "(".repeat(levels), ")".repeat(levels)).parse::<Filter>();
     assert!(nested(32).is_ok() && "a".repeat(4096).parse::<Filter>().is_ok());
