@@ -66,7 +66,7 @@ begin
 end $$;
 
 create function restante.analyze_partition(n integer) returns void
-language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+language plpgsql security definer set search_path = pg_catalog, pg_temp set client_min_messages = error as $$
 begin
     execute format('analyze (skip_locked) restante.entry_%s, restante.entry_content_%1$s', n);
     -- Autovacuum never analyzes a partitioned table itself.
