@@ -79,6 +79,11 @@ impl Db {
                     if about.idle_for < FRESH { Ok(true) } else { connection.ping().await.map(|()| true) }
                 })
             })
+            // Otherwise each connection keeps room for the largest row that it has ever carried.
+            .after_release(|connection, _| {
+                connection.shrink_buffers();
+                Box::pin(async { Ok(true) })
+            })
             // Tables here swing between empty and huge, so a cached plan is soon a bad one. And a process that
             // freezes in a transaction must not keep its locks from the others for long.
             .after_connect(|connection, _| {

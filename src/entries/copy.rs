@@ -22,7 +22,10 @@ pub(super) async fn write_content(tx: &mut Tx, arrivals: &[&Arrival<'_>]) -> Res
     for arrival in arrivals {
         row(&mut buffer, arrival)?;
         if buffer.len() >= PIECE {
-            copy.send(&buffer[..]).await?;
+            // The driver copies whatever it is given, so a large row goes in parts.
+            for part in buffer.chunks(2 * PIECE) {
+                copy.send(part).await?;
+            }
             buffer.clear();
         }
     }

@@ -35,8 +35,10 @@ struct Row {
 fn batch(locking: &str) -> String {
     format!(
         "first as materialized (
-             select id, coalesce(octet_length(body), 0)::bigint + coalesce(octet_length(error), 0)
-                        + coalesce(octet_length(stack), 0) as size
+             select id, (select sum(size) from unnest(array[
+                            octet_length(body), octet_length(error), octet_length(stack), octet_length(context),
+                            octet_length(headers), octet_length(key), octet_length(event_type), octet_length(source),
+                            octet_length(error_type), octet_length(content_type), 0]) size) as size
              from restante.inbox order by id limit 2000 {locking}),
          batch as (select id from (select id, sum(size) over (order by id) - size as before from first) sizes
                    where before < 16 << 20)"

@@ -101,7 +101,8 @@ impl Report {
 
     /// Roughly the memory that it takes.
     pub fn weight(&self) -> usize {
-        let texts = [&self.error.stack, &self.context, &self.envelope].map(|text| text.as_ref().map_or(0, String::len));
+        let texts = [&self.error.stack, &self.error.kind, &self.context, &self.envelope, &self.key, &self.event_type]
+            .map(|text| text.as_ref().map_or(0, String::len));
         let header =
             |header: &Header| size_of::<Header>() + header.name.len() + header.value.as_ref().map_or(0, String::len);
         self.headers.iter().map(header).sum::<usize>()

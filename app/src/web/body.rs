@@ -49,6 +49,8 @@ pub async fn read(request: Request, next: Next) -> Result<Response, Problem> {
         }
         if whole.len() + chunk.len() > LARGE && turn.is_none() {
             turn = TURNS.acquire().await.ok();
+            // At once, since growing by steps would leave as much again behind.
+            whole.reserve_exact(limit - whole.len());
         }
         whole.extend_from_slice(&chunk);
     }
