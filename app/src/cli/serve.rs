@@ -26,11 +26,11 @@ pub async fn serve(options: Options, listen: Listen, only: Option<Part>) -> Resu
     let config = options.load_config()?;
     let listener = listen.bind(&config).await?;
     let database = Database::open(&options).await?;
-    run(&options, config, &database.db, listener, only, async |engine| {
+    // Before it says that it is up, after which losing the database must not stop it.
+    let setup = if only == Some(Part::Duties) { None } else { links::offer_setup(&database.db).await? };
+    run(&options, config, &database.db, listener, only, async |_| {
         println!("Restante is at {}", site::url("/"));
-        if only != Some(Part::Duties)
-            && let Some(link) = links::offer_setup(&engine.db).await?
-        {
+        if let Some(link) = setup {
             println!("Create the first admin at {}", site::account_link(&link));
         }
         Ok(())
