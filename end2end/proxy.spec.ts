@@ -27,7 +27,8 @@ async function startNginx(directory: string, port: number, upstream: number) {
   const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map((kind) => `${kind}_temp_path t;`);
   await writeFile(
     `${directory}/nginx.conf`,
-    `daemon off; master_process off; pid nginx.pid; events {}
+    // As root, nginx would look for the group `nobody`, which Debian lacks.
+    `user root; daemon off; master_process off; pid nginx.pid; events {}
      http { access_log off; ${temporary.join(" ")} server {
        listen 127.0.0.1:${port} ssl; ssl_certificate server.pem; ssl_certificate_key server.key;
        ${documented.replace("7380", String(upstream))}

@@ -21,7 +21,8 @@ export class Nginx {
   static async start(): Promise<Nginx> {
     const [prefix, port] = [scratch("nginx"), await freePort()];
     const paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map((kind) => `${kind}_temp_path ${kind};`);
-    const config = `daemon off; master_process off; pid pid; events { worker_connections 1000; }
+    // As root, nginx would look for the group `nobody`, which Debian lacks.
+    const config = `user root; daemon off; master_process off; pid pid; events { worker_connections 1000; }
       http {
         ${paths.join(" ")}
         map "$request_method $http_webhook_timestamp $http_webhook_signature" $signed { "~^POST [0-9]+ v1,.{44}$" 1; }

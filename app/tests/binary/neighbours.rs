@@ -107,8 +107,9 @@ pub struct Nginx {
 impl Nginx {
     pub async fn before(dir: &Path, upstream: &str) -> Self {
         let port = free_port();
+        // As root, nginx would look for the group `nobody`, which Debian lacks.
         let config = format!(
-            "daemon off; master_process off; pid nginx.pid; events {{}}
+            "user root; daemon off; master_process off; pid nginx.pid; events {{}}
              http {{
                  access_log off; client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
                  server {{
