@@ -14,12 +14,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{BridgeSettings, Feed, Inlet, Taken};
-use crate::{
-    Error, Result, Span,
-    db::{Db, Topic},
-    entries::store::store,
-    sources::Backoff,
-};
+use crate::{Error, Result, Span, db::Db, entries::store::store, sources::Backoff};
 
 const BACKOFF: Backoff = Backoff { max_attempts: u32::MAX, base: Span::seconds(1), cap: Span::seconds(15) };
 /// A broker that takes longer than this over anything counts as lost.
@@ -144,10 +139,7 @@ impl Drain<'_> {
             count.bind(name).bind(reports.len() as i64).execute(tx.sql()).await?;
             // If the answer to the commit is lost, the next try must find these receipts its own.
             self.batch.iter_mut().for_each(|taken| taken.is_first_delivery = false);
-            tx.commit().await?;
-            if stored.is_pressing {
-                db.wake(Topic::Deliveries).await;
-            }
+            stored.commit(db, tx).await?;
         }
         self.batch.clear();
         Ok(())

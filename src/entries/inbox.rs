@@ -3,11 +3,7 @@
 use sqlx::{AssertSqlSafe, PgPool};
 
 use super::{EntryId, Failure, Report, read, store::store};
-use crate::{
-    Result, Time,
-    db::{Db, Topic},
-    text,
-};
+use crate::{Result, Time, db::Db, text};
 
 /// The source of a row that names no usable one.
 pub const NO_SOURCE: &str = "(unknown)";
@@ -71,11 +67,7 @@ pub async fn drain(db: &Db) -> Result<u64> {
         return Ok(0);
     }
     let reports: Vec<_> = rows.into_iter().map(report).collect();
-    let stored = store(&mut tx, &reports.iter().collect::<Vec<_>>()).await?;
-    tx.commit().await?;
-    if stored.is_pressing {
-        db.wake(Topic::Deliveries).await;
-    }
+    store(&mut tx, &reports.iter().collect::<Vec<_>>()).await?.commit(db, tx).await?;
     Ok(reports.len() as u64)
 }
 

@@ -13,7 +13,7 @@ use crate::{
     Error, Result,
     accounts::tokens::Remembered,
     actor::{AccountId, Actor, Permission},
-    db::{Db, Topic},
+    db::Db,
     text,
 };
 
@@ -132,13 +132,7 @@ impl Intake {
             let mut tx = self.db.begin_by_key(PLAN_ONCE).await?;
             self.tokens.confirm(&mut tx, &accounts).await?;
             match store(&mut tx, &reports).await {
-                Ok(stored) => {
-                    tx.commit().await?;
-                    if stored.is_pressing {
-                        self.db.wake(Topic::Deliveries).await;
-                    }
-                    return Ok(stored.ids);
-                }
+                Ok(stored) => return stored.commit(&self.db, tx).await,
                 // A deadlock, or a partition dropped under ids that were reserved long ago.
                 Err(error) if tries < 5 && matches!(error.sql_state().as_deref(), Some("40P01" | "23514")) => {}
                 Err(error) => return Err(error),

@@ -6,7 +6,11 @@ use super::{
     CauseId, EntryId, Report, Status, again, causes, copy,
     ledger::{Changes, column},
 };
-use crate::{Result, Time, db::Tx, sources};
+use crate::{
+    Result, Time,
+    db::{Db, Topic, Tx},
+    sources,
+};
 
 /// Half of a SHA-256.
 pub(super) type Digest = [u8; 16];
@@ -31,7 +35,18 @@ pub(crate) struct Stored {
     /// The entry of each report, in order.
     pub ids: Vec<EntryId>,
     /// Whether an attempt may fall due before the workers next poll.
-    pub is_pressing: bool,
+    is_pressing: bool,
+}
+
+impl Stored {
+    /// Commits the transaction that stored them, and returns the ids.
+    pub async fn commit(self, db: &Db, tx: Tx) -> Result<Vec<EntryId>> {
+        tx.commit().await?;
+        if self.is_pressing {
+            db.wake(Topic::Deliveries).await;
+        }
+        Ok(self.ids)
+    }
 }
 
 fn digest(parts: &[&[u8]]) -> Digest {
