@@ -88,7 +88,7 @@ pub async fn overview(db: &Db, actor: &Actor, period: Period) -> Result<Overview
 }
 
 pub async fn cause_trend(db: &Db, actor: &Actor, cause: CauseId, period: Period) -> Result<Trend> {
-    actor.require(Permission::ReadEntries)?;
+    causes::get(db, actor, cause).await?;
     Ok(trends(db, period, Some(cause), &[]).await?.0)
 }
 

@@ -22,6 +22,8 @@ pub const BUDGET: Duration = Duration::from_secs(2);
 /// For a page that shows what it has at once, and goes on looking.
 pub const AT_ONCE: Duration = Duration::from_millis(100);
 
+const MOST_COLUMNS: usize = 8;
+
 #[derive(Clone, Debug, Serialize, sqlx::FromRow, utoipa::ToSchema)]
 pub struct Summary {
     pub id: EntryId,
@@ -44,7 +46,7 @@ pub struct Summary {
     /// The start of the body, if that is text.
     #[serde(skip)]
     pub excerpt: Option<Vec<u8>>,
-    /// As JSON, the values at each of the payload paths that were asked for.
+    /// For each payload path that was asked for, its values as a JSON array, cut at 200 characters.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<Option<String>>,
 }
@@ -107,7 +109,10 @@ pub async fn count_newer(db: &Db, actor: &Actor, filter: &Filter, after: EntryId
 }
 
 pub(crate) async fn summaries(db: &Db, ids: &[EntryId], columns: &[String]) -> Result<Vec<Summary>> {
-    let paths = columns.iter().take(8).map(|column| match format!("has:{}", column.trim()).parse() {
+    if columns.len() > MOST_COLUMNS {
+        return Err(Error::Invalid(format!("a list may have {MOST_COLUMNS} payload columns")));
+    }
+    let paths = columns.iter().map(|column| match format!("has:{}", column.trim()).parse() {
         Ok(Filter::Term(Term::Has(Subject::Path(Root::Payload, steps)))) => Ok(json_path(&steps)),
         _ => Err(Error::Invalid(format!("the column `{column}` is not a payload path, such as payload.total"))),
     });

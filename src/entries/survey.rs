@@ -16,6 +16,7 @@ use crate::{
     actor::{Actor, Permission},
     db::Db,
     filter::{Field, Filter, Subject, Term, Value},
+    sources::{self, UnknownSource},
 };
 
 /// Short enough to run beside a page's rows without holding them up.
@@ -39,6 +40,7 @@ pub struct Survey {
     pub sources: BTreeMap<String, i64>,
     pub causes: Vec<Cause>,
     pub histogram: Histogram,
+    pub unknown_sources: Vec<UnknownSource>,
 }
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
@@ -56,7 +58,8 @@ pub async fn of_first_page(db: &Db, actor: &Actor, glance: Survey, page: &Listin
     if glance.is_exact || page.next.is_some() {
         return Ok(glance);
     }
-    survey(db, actor, &Filter::ids(&page.items.iter().map(|entry| entry.id).collect::<Vec<_>>()), THOROUGH).await
+    let ids = Filter::ids(&page.items.iter().map(|entry| entry.id).collect::<Vec<_>>());
+    Ok(Survey { unknown_sources: glance.unknown_sources, ..survey(db, actor, &ids, THOROUGH).await? })
 }
 
 pub async fn survey(db: &Db, actor: &Actor, filter: &Filter, budget: Duration) -> Result<Survey> {
@@ -88,6 +91,7 @@ pub async fn survey(db: &Db, actor: &Actor, filter: &Filter, budget: Duration) -
         sources,
         causes: causes::counted(db, &groups).await?,
         histogram,
+        unknown_sources: sources::unknown_in(db.pool(), filter).await?,
     })
 }
 

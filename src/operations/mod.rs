@@ -115,8 +115,10 @@ pub async fn sample(db: &Db, actor: &Actor, operation: &Operation) -> Result<Vec
 /// The commonest replies to failed attempts among the operation's first thousand entries.
 pub async fn failures(db: &Db, actor: &Actor, id: OperationId) -> Result<BTreeMap<String, i64>> {
     actor.require(Permission::ReadEntries)?;
-    let first = "select acted from restante.operation_batch where operation_id = $1 and position = 0";
-    let ids: Option<Vec<i64>> = sqlx::query_scalar(first).bind(id).fetch_optional(db.pool()).await?;
+    let first = "select (select acted from restante.operation_batch where operation_id = $1 and position = 0)
+                 from restante.operation where id = $1";
+    let ids: Option<Vec<i64>> =
+        sqlx::query_scalar(first).bind(id).fetch_optional(db.pool()).await?.ok_or_else(|| missing(id))?;
     let replies = sqlx::query_as(
         "select reply, count(*) from restante.attempt
          where entry_id = any($2) and operation_id = $1 and result in ('failed', 'rejected') group by 1 order by 2 desc limit 5",

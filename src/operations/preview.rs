@@ -13,7 +13,7 @@ use crate::{
     db::{Db, Tx},
     entries::{EntryId, Status, query::Query},
     filter::{Field, Filter, Term},
-    sources,
+    sources::{self, UnknownSource},
 };
 
 pub(super) const BATCH: usize = 1000;
@@ -44,6 +44,8 @@ pub struct Preview {
     pub sample: Vec<EntryId>,
     /// For an erase, the READY exports of the `entries` recipe, which may hold copies.
     pub packages: Vec<String>,
+    /// Names in the filter that no source had.
+    pub unknown_sources: Vec<UnknownSource>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -134,6 +136,7 @@ pub(super) async fn fix_set(
             .skipped
             .push(Skipped { count: 0, reason: "purged entries match only `status:purged` or their id".into() });
     }
+    preview.unknown_sources = sources::unknown_in(tx.sql(), filter).await?;
     preview.sample = ids.iter().step_by(ids.len().div_ceil(5).max(1)).copied().collect();
     if action == Action::Erase {
         let ready =

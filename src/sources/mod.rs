@@ -3,11 +3,11 @@
 mod policy;
 pub(crate) mod row;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub use policy::{Backoff, Policy, SourceSettings};
 use sea_orm::{ActiveValue::Set, DbBackend, QueryOrder, Statement, entity::prelude::*};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Result, Time,
@@ -15,7 +15,7 @@ use crate::{
     audit::Event,
     db::{Db, Topic, Tx},
     destinations::Kind,
-    filter::Status,
+    filter::{Field, Filter, Status, Subject, Term},
     text,
 };
 
@@ -68,6 +68,32 @@ pub(crate) async fn all(db: &Db) -> Result<Vec<(i64, Source)>> {
         trouble: row.trouble,
     };
     Ok(rows.into_iter().map(|row| (row.id, source(row))).collect())
+}
+
+/// A name in a filter that no source has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct UnknownSource {
+    pub name: String,
+    pub suggestion: Option<String>,
+}
+
+/// Such a name is no error, since a source is made by its first entry. But a misspelt one excludes nothing.
+pub(crate) async fn unknown_in(db: impl sqlx::PgExecutor<'_>, filter: &Filter) -> Result<Vec<UnknownSource>> {
+    let values = filter.terms().into_iter().flat_map(|(term, _)| match term {
+        Term::Is(Subject::Field(Field::Source), values) => &values[..],
+        _ => &[],
+    });
+    let named: BTreeSet<_> = values.filter(|value| value.wildcard().is_none()).map(|value| &value.text).collect();
+    if named.is_empty() {
+        return Ok(Vec::new());
+    }
+    let known: Vec<String> = sqlx::query_scalar("select name from restante.source").fetch_all(db).await?;
+    let folded: BTreeSet<_> = known.iter().map(|name| text::fold(name)).collect();
+    let unknown = |name: &String| UnknownSource {
+        name: name.clone(),
+        suggestion: text::closest(name, known.iter().map(String::as_str)).map(String::from),
+    };
+    Ok(named.into_iter().filter(|name| !folded.contains(&text::fold(name))).take(5).map(unknown).collect())
 }
 
 pub async fn set_paused(db: &Db, actor: &Actor, name: &str, paused: bool, reason: Option<&str>) -> Result<()> {

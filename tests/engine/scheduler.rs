@@ -9,7 +9,11 @@ use restante_engine::{
     scheduler, sources,
 };
 use serde_json::json;
-use tokio::sync::watch;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, BufReader},
+    net::{TcpListener, TcpStream},
+    sync::watch,
+};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
@@ -19,7 +23,11 @@ use crate::{
 
 /// Runs the scheduler as another process would: it shares nothing with the world but the database.
 async fn elsewhere(world: &World) -> (Db, DropGuard) {
-    let (db, stop) = (Db::connect(&world.url.as_str().into()).await.unwrap(), CancellationToken::new());
+    elsewhere_by(world, &world.url).await
+}
+
+async fn elsewhere_by(world: &World, url: &str) -> (Db, DropGuard) {
+    let (db, stop) = (Db::connect(&url.into()).await.unwrap(), CancellationToken::new());
     let engine = Engine::new(db.clone(), Config::clone(&world.engine.config), world.dir.path()).await.unwrap();
     tokio::spawn(scheduler::run(watch::channel(Arc::new(engine)).1, stop.clone()));
     (db, stop.drop_guard())
@@ -50,6 +58,49 @@ async fn retries_still_run_while_listen_is_cut_and_the_health_says_polling() {
     world.sql("update restante.entry set status = 'waiting'; insert into restante.schedule (entry_id, source_id, failed_at, priority) select id, source_id, failed_at, 0 from restante.entry").await;
     until("it is delivered", async || world.standing(id).await.0 == Status::Resolved).await;
     until("it listens again", async || db.is_listening()).await;
+}
+
+/// Stands before the database as a pooler does: LISTEN succeeds, and no notification comes. Counts those it drops.
+async fn deaf_proxy(url: &str) -> (String, watch::Receiver<usize>) {
+    let (mut url, listener) = (url::Url::parse(url).unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let (port, (dropped, count)) = (url.port().unwrap(), watch::channel(0));
+    url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
+    url.set_query(Some("sslmode=disable"));
+    tokio::spawn(async move {
+        while let Ok((client, _)) = listener.accept().await {
+            let (mut from_client, mut to_client) = client.into_split();
+            let (from_server, mut to_server) = TcpStream::connect(("127.0.0.1", port)).await.unwrap().into_split();
+            tokio::spawn(async move { tokio::io::copy(&mut from_client, &mut to_server).await });
+            let (mut from_server, mut head, dropped) = (BufReader::new(from_server), [0; 5], dropped.clone());
+            to_client.as_ref().set_nodelay(true).unwrap();
+            tokio::spawn(async move {
+                while from_server.read_exact(&mut head).await.is_ok() {
+                    let mut rest = vec![0; u32::from_be_bytes(head[1..].try_into().unwrap()) as usize - 4];
+                    from_server.read_exact(&mut rest).await?;
+                    match head[0] {
+                        b'A' => dropped.send_modify(|count| *count += 1),
+                        _ => to_client.write_all(&[&head[..], &rest].concat()).await?,
+                    }
+                }
+                std::io::Result::Ok(())
+            });
+        }
+    });
+    (url.into(), count)
+}
+
+#[tokio::test]
+async fn retries_still_run_when_listen_never_delivers() {
+    let receiver = Receiver::answering(200).await;
+    let world = World::new(&receiver.source("orders", "retry = { max_attempts = 0 }")).await;
+    let (id, (url, dropped)) = (world.orders(1).await[0], deaf_proxy(&world.url).await);
+    let (db, _running) = elsewhere_by(&world, &url).await;
+    until("its own ping is dropped", async || *dropped.borrow() > 0).await;
+
+    let draft = world.draft(Action::Retry, "*").await.unwrap();
+    operations::start(&world.db, &admin(), draft.id, &Start::default()).await.unwrap();
+    until("it is delivered", async || world.standing(id).await.0 == Status::Resolved).await;
+    assert!(!db.is_listening());
 }
 
 #[tokio::test]

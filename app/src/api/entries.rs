@@ -15,7 +15,7 @@ use restante_engine::{
         causes::{self, Cause},
         completion::{self, Suggestion},
         detail::{self, Entry},
-        overview::{self, Overview, Period},
+        overview::{self, Overview, Period, Trend},
         search::{self, Found, Search},
         survey::{self, Survey},
         traits::{self, Traits},
@@ -42,6 +42,7 @@ pub fn routes() -> OpenApiRouter<Engines> {
         .routes(routes!(get_overview))
         .routes(routes!(list_causes))
         .routes(routes!(get_cause))
+        .routes(routes!(get_trend))
         .routes(routes!(get_traits))
         .routes(routes!(set_note))
 }
@@ -76,15 +77,25 @@ async fn report(Caller { engine, actor }: Caller, body: Bytes) -> Created<Ids> {
     Ok((StatusCode::CREATED, Json(Ids { ids: engine.intake.report(&actor, reports).await? })))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Columns {
+    /// Up to eight payload paths with spaces between them, such as `payload.total`.
+    #[serde(default)]
+    columns: String,
+}
+
 /// List the entries that match, newest first
-#[utoipa::path(get, path = "/entries", params(Matching, Paging), responses((status = 200, body = Found)))]
+#[utoipa::path(get, path = "/entries", params(Matching, Columns, Paging), responses((status = 200, body = Found)))]
 async fn list_entries(
     Caller { engine, actor }: Caller,
     Query(matching): Query<Matching>,
+    Query(Columns { columns }): Query<Columns>,
     Query(paging): Query<Paging>,
 ) -> Reply<Found> {
-    let filter = matching.filter()?;
-    Ok(Json(engine.read(&actor, |db| search::search(db, &actor, Search::new(&filter, paging))).await?))
+    let (filter, columns) = (matching.filter()?, columns.split_whitespace().map(String::from).collect::<Vec<_>>());
+    let search = Search { columns: &columns, ..Search::new(&filter, paging) };
+    Ok(Json(engine.read(&actor, |db| search::search(db, &actor, search.clone())).await?))
 }
 
 /// All about one entry
@@ -140,10 +151,16 @@ struct Over {
     period: Option<Period>,
 }
 
+impl Over {
+    fn period(&self) -> Period {
+        self.period.unwrap_or(Period::Day)
+    }
+}
+
 /// The figures of the Overview page
 #[utoipa::path(get, path = "/overview", params(Over), responses((status = 200, body = Overview)))]
 async fn get_overview(Caller { engine, actor }: Caller, Query(over): Query<Over>) -> Reply<Overview> {
-    Ok(Json(engine.read(&actor, |db| overview::overview(db, &actor, over.period.unwrap_or(Period::Day))).await?))
+    Ok(Json(engine.read(&actor, |db| overview::overview(db, &actor, over.period())).await?))
 }
 
 /// List the causes of the entries that match, largest first
@@ -161,6 +178,16 @@ async fn list_causes(
 #[utoipa::path(get, path = "/causes/{id}", responses((status = 200, body = Cause)))]
 async fn get_cause(Caller { engine, actor }: Caller, Path(id): Path<CauseId>) -> Reply<Cause> {
     Ok(Json(causes::get(&engine.db, &actor, id).await?.0))
+}
+
+/// A cause's failures and recoveries over time
+#[utoipa::path(get, path = "/causes/{id}/trend", params(Over), responses((status = 200, body = Trend)))]
+async fn get_trend(
+    Caller { engine, actor }: Caller,
+    Path(id): Path<CauseId>,
+    Query(over): Query<Over>,
+) -> Reply<Trend> {
+    Ok(Json(engine.read(&actor, |db| overview::cause_trend(db, &actor, id, over.period())).await?))
 }
 
 /// The payload values that set a cause's entries apart from its source's others

@@ -1,5 +1,7 @@
 //! Operations.
 
+use std::collections::BTreeMap;
+
 use axum::{
     Json,
     extract::{Path, Query},
@@ -19,6 +21,7 @@ pub fn routes() -> OpenApiRouter<Engines> {
     OpenApiRouter::new()
         .routes(routes!(draft_operation, list_operations))
         .routes(routes!(get_operation))
+        .routes(routes!(get_failures))
         .routes(routes!(start_operation))
         .routes(routes!(cancel_operation))
         .routes(routes!(undo_operation))
@@ -40,6 +43,12 @@ async fn list_operations(Caller { engine, actor }: Caller, Query(paging): Query<
 #[utoipa::path(get, path = "/operations/{id}", responses((status = 200, body = Operation)))]
 async fn get_operation(Caller { engine, actor }: Caller, Path(id): Path<OperationId>) -> Reply<Operation> {
     Ok(Json(operations::get(&engine.db, &actor, id).await?))
+}
+
+/// The five commonest replies to failed attempts among an operation's first thousand entries, each with its count
+#[utoipa::path(get, path = "/operations/{id}/failures", responses((status = 200, body = BTreeMap<String, i64>)))]
+async fn get_failures(Caller { engine, actor }: Caller, Path(id): Path<OperationId>) -> Reply<BTreeMap<String, i64>> {
+    Ok(Json(operations::failures(&engine.db, &actor, id).await?))
 }
 
 /// Start a draft, or resume an operation that halted

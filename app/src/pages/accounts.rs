@@ -11,6 +11,7 @@ use crate::{
     ui::{Ago, Form, Hidden, Pill, words},
     web::{
         site,
+        typed::Typed,
         visit::{Done, answer},
     },
 };
@@ -21,14 +22,16 @@ pub fn account_list(kind: AccountKind, mut accounts: Vec<Account>) -> AnyView {
         AccountKind::User => ("Users", "Invite", "/settings/invitation", Role::Viewer),
         AccountKind::Token => ("API tokens", "Create token", "/settings/token", Role::Producer),
     };
+    let failed = use_context::<Typed>().filter(|typed| typed.form == path);
+    let typed = |name| failed.as_ref().and_then(|typed| typed.get(name));
+    let roles = failed.as_ref().map_or(vec![usual], |typed| typed.all("roles[]").flat_map(str::parse).collect());
+    let lifetimes =
+        [("", "Never"), ("1d", "In a day"), ("30d", "In 30 days"), ("90d", "In 90 days"), ("365d", "In a year")];
+    let lifetimes = lifetimes.map(|(span, words)| view! { <option value=span selected=typed("expires_in").is_some_and(|typed| typed == span)>{words}</option> });
+    let (name, sources) = (typed("name"), typed("sources"));
     let limits = (kind == AccountKind::Token).then(|| view! {
-        <label>"Sources, if a producer is for some only" <input name="sources" placeholder="orders, emails" autocomplete="off" /></label>
-        <label>"Expires"
-            <select name="expires_in">
-                <option value="">"Never"</option> <option value="1d">"In a day"</option> <option value="30d">"In 30 days"</option>
-                <option value="90d">"In 90 days"</option> <option value="365d">"In a year"</option>
-            </select>
-        </label>
+        <label>"Sources, if a producer is for some only" <input name="sources" value=sources placeholder="orders, emails" autocomplete="off" /></label>
+        <label>"Expires" <select name="expires_in">{lifetimes}</select></label>
     });
     let id = format!("new-{kind}");
     view! {
@@ -37,8 +40,8 @@ pub fn account_list(kind: AccountKind, mut accounts: Vec<Account>) -> AnyView {
             <div id=id popover class="card narrow">
                 <form method="post" action=site::href(path) class="stack">
                     <h2 class="title">{format!("New {kind}")}</h2>
-                    <label>"Name" <input name="name" required autofocus autocomplete="off" /></label>
-                    {role_boxes(kind, &[usual])} {limits}
+                    <label>"Name" <input name="name" value=name required autofocus autocomplete="off" /></label>
+                    {role_boxes(kind, &roles)} {limits}
                     <button class="primary">{verb}</button>
                 </form>
             </div>

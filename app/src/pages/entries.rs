@@ -24,7 +24,7 @@ use serde::Deserialize;
 
 use super::{facets, sources::FirstEntry, syntax::Syntax, system::replica_notice};
 use crate::{
-    ui::{self, Ago, Empty, EntryRows, Form, Hidden, Message, words},
+    ui::{self, Ago, Empty, EntryRows, Form, Hidden, Message, UnknownSources, words},
     web::{failure::Problem, guard::Caller, site, visit::Visit},
 };
 
@@ -138,6 +138,7 @@ fn results(listed: &Listed, filter: &Filter, found: Found, survey: &Survey) -> A
         .then(|| view! { <Fill url=listed.thorough() /> });
     let list = list(listed, filter, found, survey, is_searching);
     view! {
+        <UnknownSources names=survey.unknown_sources.clone() />
         <div class="rail">
             <aside class="facets" id="facets" data-live aria-label="Facets">{facets::facets(survey, filter, listed)}</aside>
             <div class="stack">

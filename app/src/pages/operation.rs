@@ -15,9 +15,10 @@ use restante_engine::{
 use restante_islands::Live;
 
 use crate::{
-    ui::{self, Ago, EntryRows, Figure, Form, Hidden, Pill, Reason, entries_href, words},
+    ui::{self, Ago, EntryRows, Figure, Form, Hidden, Pill, Reason, UnknownSources, entries_href, words},
     web::{
         site,
+        typed::typed,
         visit::{Done, Visit, answer},
     },
 };
@@ -83,6 +84,7 @@ fn content(
             <code>{text::start(&operation.q, 300).to_owned()}</code> " · " {actor} " · " <Ago time />
             {operation.reason.as_ref().map(|reason| format!(" · “{reason}”"))}
         </p>
+        <UnknownSources names=operation.preview.unknown_sources.clone() />
         <div class="stack" id="hold-ups" data-live>{sources.into_iter().filter_map(hold_up).collect_view()}</div>
         {(state != State::Draft).then(|| view! { <div class="stack" id="progress" data-live>{progress(&operation, failures)}</div> })}
         {(may_act && operation.count > 0 && matches!(state, State::Draft | State::Halted)).then(|| start_form(&operation))}
@@ -131,9 +133,11 @@ fn start_form(operation: &Operation) -> AnyView {
         Action::Restore => "They go back to resolved if they were, and otherwise to dead.",
         Action::Erase => "They and their attempts are removed now. This cannot be undone.",
     };
+    let trial = typed("trial").or((operation.count > 100).then(|| "20".into()));
+    let rate = typed("rate").or(operation.rate.map(|rate| rate.to_string()));
     let pace = (action == Action::Retry && operation.count > 1).then(|| view! {
-        <label title="It halts if most of these fail">"Try this many first" <input name="trial" inputmode="numeric" size="8" placeholder="no trial" value={(operation.count > 100).then_some("20")} /></label>
-        <label>"Most a second" <input name="rate" inputmode="numeric" size="8" placeholder="no limit" value=operation.rate /></label>
+        <label title="It halts if most of these fail">"Try this many first" <input name="trial" inputmode="numeric" size="8" placeholder="no trial" value=trial /></label>
+        <label>"Most a second" <input name="rate" inputmode="numeric" size="8" placeholder="no limit" value=rate /></label>
     });
     let words = if is_halted {
         format!("Resume the other {}", words::number(operation.outcomes.pending))

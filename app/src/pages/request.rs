@@ -13,7 +13,7 @@ use crate::{
     ui::{Form, Hidden, Message, Reason, words},
     web::{
         failure::explain,
-        site,
+        site, typed,
         visit::{Done, Visit, answer},
     },
 };
@@ -110,6 +110,7 @@ fn choice_list(recipe: &str, typed: &Typed, param: &str, choices: Vec<Choice>) -
 }
 
 fn confirmation(recipe: String, subject: String, typed: Typed) -> AnyView {
+    let has_csv = use_context::<typed::Typed>().is_none_or(|failed| failed.get("csv").is_some());
     view! {
         <Form action="request_export" class="card stack">
             <div><h2>"The package will be about"</h2> <strong class="subject">{subject}</strong></div>
@@ -117,7 +118,7 @@ fn confirmation(recipe: String, subject: String, typed: Typed) -> AnyView {
             {typed.into_iter().map(|(name, value)| view! { <Hidden name=format!("params[{name}]") value /> }).collect_view()}
             <Reason required=true placeholder="Access request, ticket 8812" />
             <div class="row wrap">
-                <label class="row"><input type="checkbox" name="csv" checked /> "Include CSV files for spreadsheets"</label>
+                <label class="row"><input type="checkbox" name="csv" checked=has_csv /> "Include CSV files for spreadsheets"</label>
                 <button class="primary end">"Request the package"</button>
             </div>
         </Form>

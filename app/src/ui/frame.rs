@@ -37,7 +37,7 @@ pub fn Frame(title: String, path: String, flash: Option<Flash>, children: Childr
             <body>
                 {actor.map(|actor| header(actor, &path))}
                 <main>
-                    {flash.map(|Flash { is_error, text }| view! {
+                    {flash.map(|Flash { is_error, text, .. }| view! {
                         <p class=if is_error { "notice bad" } else { "notice good" } role=if is_error { "alert" } else { "status" }>
                             <Message text />
                         </p>

@@ -11,7 +11,8 @@ pub use chart::{Chart, Series, Sparkline};
 pub use frame::Frame;
 use leptos::prelude::use_context;
 pub use parts::{
-    Ago, Confirm, Empty, Fact, Figure, Form, Hidden, Message, Older, Pill, Reason, Tabs, TextArea, Trouble, scroller,
+    Ago, Confirm, Empty, Fact, Figure, Form, Hidden, Message, Older, Pill, Reason, Tabs, TextArea, Trouble,
+    UnknownSources, scroller,
 };
 pub use payload::{BodyView, Tree};
 use restante_engine::actor::{Actor, Permission};

@@ -1,10 +1,10 @@
 //! Small components.
 
 use leptos::prelude::*;
-use restante_engine::Time;
+use restante_engine::{Time, sources::UnknownSource};
 
 use super::words;
-use crate::web::site;
+use crate::web::{site, typed::typed};
 
 /// A form that posts to the server function named `action`.
 #[component]
@@ -39,7 +39,7 @@ pub fn Reason(#[prop(optional)] required: bool, #[prop(optional)] placeholder: &
     view! {
         <label class="grow">
             {if required { "Reason" } else { "Reason, optional" }}
-            <input name="reason" required=required pattern=r"(?=.*\S).{1,1000}" title="Some words, up to 1,000 characters" placeholder=placeholder autofocus />
+            <input name="reason" value=typed("reason") required=required pattern=r"(?=.*\S).{1,1000}" title="Some words, up to 1,000 characters" placeholder=placeholder autofocus />
         </label>
     }
     .into_any()
@@ -48,6 +48,7 @@ pub fn Reason(#[prop(optional)] required: bool, #[prop(optional)] placeholder: &
 /// Leptos writes a textarea's children unescaped, so all text for one comes through here.
 #[component]
 pub fn TextArea(name: &'static str, label: &'static str, rows: usize, text: String) -> impl IntoView {
+    let text = typed(name).unwrap_or(text);
     // HTML drops one line break at the start.
     let escaped = format!("\n{}", html_escape::encode_text(&text));
     view! { <textarea name=name aria-label=label rows=rows spellcheck="false" inner_html=escaped></textarea> }
@@ -121,6 +122,19 @@ pub fn Trouble(title: &'static str, message: String) -> impl IntoView {
         </div>
     }
     .into_any()
+}
+
+#[component]
+pub fn UnknownSources(names: Vec<UnknownSource>) -> impl IntoView {
+    let notice = |UnknownSource { name, suggestion }| {
+        view! {
+            <p class="notice warn" role="status">
+                "There is no source " <code>{name}</code> "."
+                {suggestion.map(|suggestion: String| view! { " Did you mean " <code>{suggestion}</code> "?" })}
+            </p>
+        }
+    };
+    names.into_iter().map(notice).collect_view().into_any()
 }
 
 /// Links of which one is the current view: each a name, a link, and whether it is that one.

@@ -3,16 +3,19 @@
 use std::time::Duration;
 
 use axum::{
-    body::{Body, HttpBody},
-    extract::Request,
+    body::{Body, Bytes, HttpBody},
+    extract::{FromRequestParts, Request},
     middleware::Next,
-    response::Response,
+    response::{IntoResponse, Response},
 };
 use futures::StreamExt;
-use restante_engine::{Error, entries::MAX_REQUEST};
-use tokio::{sync::Semaphore, time::timeout};
+use restante_engine::{Error, Result, entries::MAX_REQUEST};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::timeout,
+};
 
-use super::{failure::Problem, guard};
+use super::{failure::Problem, guard, typed::Sent, visit::Visit};
 
 /// Storing a request takes a few times its size, so those over `LARGE` take turns.
 static TURNS: Semaphore = Semaphore::const_new(2);
@@ -31,10 +34,27 @@ fn limit(path: &str) -> (usize, &'static str) {
     }
 }
 
-pub async fn read(request: Request, next: Next) -> Result<Response, Problem> {
-    let (parts, body) = request.into_parts();
-    let (limit, words) = limit(parts.uri.path());
-    let too_large = || Error::TooLarge(format!("the request is over the limit of {words}")).into();
+pub async fn read(request: Request, next: Next) -> Response {
+    let (mut parts, body) = request.into_parts();
+    let is_form = !parts.uri.path().starts_with("/api/");
+    match whole(body, limit(parts.uri.path())).await {
+        Ok((whole, _turn)) => {
+            if is_form {
+                parts.extensions.insert(Sent(whole.clone()));
+            }
+            next.run(Request::from_parts(parts, whole.into())).await
+        }
+        Err(error) if !is_form => Problem(error).into_response(),
+        Err(error) => match Visit::from_request_parts(&mut parts, &()).await {
+            Ok(visit) => visit.or_explain(async { Err(error) }).await,
+            Err(response) => response,
+        },
+    }
+}
+
+/// The body, with its turn if it is large.
+async fn whole(body: Body, (limit, words): (usize, &str)) -> Result<(Bytes, Option<SemaphorePermit<'static>>)> {
+    let too_large = || Error::TooLarge(format!("the request is over the limit of {words}"));
     let announced = body.size_hint().lower();
     if announced > limit as u64 {
         return Err(too_large());
@@ -54,5 +74,5 @@ pub async fn read(request: Request, next: Next) -> Result<Response, Problem> {
         }
         whole.extend_from_slice(&chunk);
     }
-    Ok(next.run(Request::from_parts(parts, Body::from(whole))).await)
+    Ok((whole.into(), turn))
 }

@@ -10,6 +10,7 @@ pub mod routes;
 pub mod session;
 pub mod site;
 mod trace;
+pub mod typed;
 pub mod visit;
 
 use axum::{

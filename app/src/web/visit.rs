@@ -19,6 +19,7 @@ use super::{
     failure::{Problem, explain},
     guard::{self, Caller},
     site,
+    typed::Typed,
 };
 use crate::ui::{Frame, Trouble, words};
 
@@ -31,11 +32,13 @@ const STRANGERS_FLASH: Duration = Duration::minutes(1);
 pub struct Flash {
     pub is_error: bool,
     pub text: String,
+    pub typed: Option<Typed>,
 }
 
-impl From<&Error> for Flash {
-    fn from(error: &Error) -> Self {
-        Self { is_error: true, text: words::sentence(&explain(error).1) }
+impl Flash {
+    /// For the form in `request`, which leads `back` to its page.
+    fn failure(error: &Error, request: &Parts, back: &str) -> Self {
+        Self { is_error: true, text: words::sentence(&explain(error).1), typed: Typed::of(request, back) }
     }
 }
 
@@ -99,14 +102,16 @@ impl Visit {
         content: impl FnOnce() -> AnyView + Send + 'static,
     ) -> Result<Response> {
         // An island that is refreshing its page must not use up a message meant for a person.
-        let flash = if guard::is_refresh(&self.request.headers) {
+        let mut flash: Option<Flash> = if guard::is_refresh(&self.request.headers) {
             None
         } else {
             self.session.remove(FLASH).await.ok().flatten()
         };
         let (title, actor, path) = (title.into(), self.actor.clone(), self.request.uri.path().to_owned());
+        let typed = flash.as_mut().and_then(|flash| flash.typed.take()).filter(|typed| typed.is_for(&path));
         let page = move || {
             provide_context(actor);
+            typed.into_iter().for_each(provide_context);
             let policy = format!(
                 "default-src 'none'; script-src 'self' 'nonce-{}' 'wasm-unsafe-eval'; style-src 'self'; img-src 'self'; \
                  connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -131,8 +136,10 @@ impl Visit {
     pub async fn or_go_back(&self, back: &str, page: impl Future<Output = Result<Response>>) -> Result<Response> {
         match page.await {
             Err(error) if !matches!(error, Error::Forbidden(_)) => {
-                self.session.insert(FLASH, Flash::from(&error)).await.map_err(std::io::Error::other)?;
-                Ok(Redirect::to(&site::href(back)).into_response())
+                let back = site::href(back);
+                let flash = Flash::failure(&error, &self.request, &back);
+                self.session.insert(FLASH, flash).await.map_err(std::io::Error::other)?;
+                Ok(Redirect::to(&back).into_response())
             }
             other => other,
         }
@@ -160,18 +167,20 @@ pub async fn answer<F: Future<Output = Result<Done>>>(action: impl FnOnce(Visit)
     let (Some(visit), Some(response)) = (use_context::<Visit>(), use_context::<ResponseOptions>()) else {
         return Err(ServerFnError::new("the request has ended"));
     };
+    let referer = visit.request.headers.get(header::REFERER).and_then(|referer| referer.to_str().ok());
+    let back = site::local(referer.unwrap_or_default());
     let (to, flash) = match action(visit.clone()).await {
         Ok(Done { to, saying, cookie }) => {
             if let Some(cookie) = cookie {
                 response.append_header(header::SET_COOKIE, cookie.try_into()?);
             }
-            (to, saying.map(|text| Flash { is_error: false, text }))
+            (to, saying.map(|text| Flash { is_error: false, text, typed: None }))
         }
         Err(Error::Forbidden(_)) => {
             response.set_status(StatusCode::FORBIDDEN);
             return Ok(());
         }
-        Err(error) => (None, Some(Flash::from(&error))),
+        Err(error) => (None, Some(Flash::failure(&error, &visit.request, &back))),
     };
     if let Some(flash) = flash {
         visit.session.insert(FLASH, flash).await?;
@@ -179,9 +188,7 @@ pub async fn answer<F: Future<Output = Result<Done>>>(action: impl FnOnce(Visit)
             visit.session.set_expiry(Some(Expiry::OnInactivity(STRANGERS_FLASH)));
         }
     }
-    let referer = visit.request.headers.get(header::REFERER).and_then(|referer| referer.to_str().ok());
-    response
-        .insert_header(header::LOCATION, to.unwrap_or_else(|| site::local(referer.unwrap_or_default())).try_into()?);
+    response.insert_header(header::LOCATION, to.unwrap_or(back).try_into()?);
     response.set_status(StatusCode::SEE_OTHER);
     Ok(())
 }

@@ -34,6 +34,13 @@ async fn entries_are_reported_listed_and_read_back_as_documented() {
     let cause = &server.get("/causes?q=has:payload.a").await["items"][0];
     assert_eq!((&cause["id"], &cause["title"], &cause["count"]), (&entry["cause"], &json!("E: m *"), &json!(1)));
 
+    let columns = server.get("/entries?q=id:1&columns=payload.a+payload.b").await;
+    assert_eq!(columns["items"][0]["columns"], json!([r#"["<script>"]"#, null]));
+    assert_eq!(
+        server.get(&format!("/causes/{}/trend?period=2h", entry["cause"].as_str().unwrap())).await["total"]["failed"],
+        1
+    );
+
     let body = server.api(Method::GET, "/entries/1/body").send().await.unwrap();
     assert_eq!(
         (header(&body, "content-type"), header(&body, "x-content-type-options")),
@@ -53,6 +60,9 @@ async fn every_refusal_is_a_problem_that_names_its_cause() {
         (Method::GET, "/entries?limit=1001", "", 400, "1,000"),
         (Method::GET, "/entries/x", "", 400, "an id"),
         (Method::GET, "/entries/9", "", 404, "entry 9"),
+        (Method::GET, "/entries?columns=a+b+c+d+e+f+g+h+i", "", 400, "8 payload columns"),
+        (Method::GET, "/causes/9/trend", "", 404, "cause 9"),
+        (Method::GET, "/operations/9/failures", "", 404, "operation 9"),
         (Method::GET, "/nothing", "", 404, "no such route"),
         (Method::PUT, "/entries", "", 405, "method"),
         (Method::POST, "/entries", "{", 400, "line 1"),
@@ -108,5 +118,8 @@ async fn the_example_pull_worker_settles_what_it_claims() {
         server.reaches(&operation, "done").await["outcomes"],
         json!({ "succeeded": 99, "failed": 1, "skipped": 0, "pending": 0 })
     );
-    assert!(server.get("/entries/100").await["attempt_log"][0]["reply"].as_str().unwrap().starts_with("TypeError"));
+    let entry = server.get("/entries/100").await;
+    let reply = entry["attempt_log"][0]["reply"].as_str().unwrap();
+    assert!(reply.starts_with("TypeError"));
+    assert_eq!(server.get(&format!("{operation}/failures")).await, json!({ reply: 1 }));
 }

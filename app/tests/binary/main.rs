@@ -6,6 +6,7 @@ mod backup;
 mod commands;
 mod crashes;
 mod downloads;
+mod forms;
 mod logins;
 mod monitoring;
 mod neighbours;
