@@ -51,6 +51,12 @@ test.describe("in the demo's shop", () => {
     const customer = `Customer ${number}, customer${number}@example.com`;
     await page.getByRole("link", { name: customer }).click();
     await expect(page.locator(".subject")).toHaveText(customer);
+    // The number cannot be changed while the button would still ask for the old one.
+    await expect(page.getByLabel("Customer")).toHaveCount(0);
+    await link(page, "Change").click();
+    await expect(page.getByLabel("Customer")).toHaveValue(String(number));
+    await expect(button(page, "Request the package")).toHaveCount(0);
+    await button(page, "Continue…").click();
     await requestPackage(page, `Access request, ticket ${number}`);
   }
 

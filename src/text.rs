@@ -38,7 +38,10 @@ pub(crate) fn name(what: &str, name: &str) -> Result<String> {
 pub(crate) fn remark(remark: Option<&str>) -> Result<Option<String>> {
     match remark.unwrap_or_default().trim() {
         "" => Ok(None),
-        text if text.len() > 4000 => Err(Error::TooLarge("the text is over the limit of 4,000 bytes".into())),
+        text if text.len() > 4000 => Err(Error::TooLarge(format!(
+            "a reason or a note may be 4,000 bytes, and this is {} over that limit",
+            text.len() - 4000
+        ))),
         text => Ok(Some(storable(text.replace("\r\n", "\n")))),
     }
 }

@@ -2,6 +2,7 @@
 
 mod again;
 pub mod causes;
+pub mod columns;
 pub mod completion;
 mod copy;
 pub mod detail;

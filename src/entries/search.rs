@@ -7,22 +7,21 @@ use sqlx::AssertSqlSafe;
 
 use super::{
     CauseId, EntryId, Failure, Status,
-    query::{ERROR, ERROR_TYPE, Query, json_path},
+    columns::Column,
+    query::{ERROR, ERROR_TYPE, Query},
     scan::Scan,
 };
 use crate::{
-    Error, Listing, Paging, Result, Time,
+    Listing, Paging, Result, Time,
     actor::{Actor, Permission},
     db::Db,
-    filter::{Filter, Root, Subject, Term},
+    filter::Filter,
 };
 
 /// How long a search may look before it returns what it has, with a cursor to go on from.
 pub const BUDGET: Duration = Duration::from_secs(2);
 /// For a page that shows what it has at once, and goes on looking.
 pub const AT_ONCE: Duration = Duration::from_millis(100);
-
-const MOST_COLUMNS: usize = 8;
 
 #[derive(Clone, Debug, Serialize, sqlx::FromRow, utoipa::ToSchema)]
 pub struct Summary {
@@ -64,8 +63,7 @@ pub struct Found {
 pub struct Search<'a> {
     pub filter: &'a Filter,
     pub paging: Paging,
-    /// Payload paths, such as `payload.total`.
-    pub columns: &'a [String],
+    pub columns: &'a [Column],
     pub budget: Duration,
 }
 
@@ -108,14 +106,7 @@ pub async fn count_newer(db: &Db, actor: &Actor, filter: &Filter, after: EntryId
     Ok(count.min(1000))
 }
 
-pub(crate) async fn summaries(db: &Db, ids: &[EntryId], columns: &[String]) -> Result<Vec<Summary>> {
-    if columns.len() > MOST_COLUMNS {
-        return Err(Error::Invalid(format!("a list may have {MOST_COLUMNS} payload columns")));
-    }
-    let paths = columns.iter().map(|column| match format!("has:{}", column.trim()).parse() {
-        Ok(Filter::Term(Term::Has(Subject::Path(Root::Payload, steps)))) => Ok(json_path(&steps)),
-        _ => Err(Error::Invalid(format!("the column `{column}` is not a payload path, such as payload.total"))),
-    });
+pub(crate) async fn summaries(db: &Db, ids: &[EntryId], columns: &[Column]) -> Result<Vec<Summary>> {
     let sql = format!(
         "select e.id, s.name as source, left(c.event_type, 200) as event_type, e.status, e.cause_id as cause,
                 left({ERROR_TYPE}, 200) as error_type, left({ERROR}, 300) as error, e.attempts, e.failed_at, e.size,
@@ -132,7 +123,7 @@ pub(crate) async fn summaries(db: &Db, ids: &[EntryId], columns: &[String]) -> R
     );
     Ok(sqlx::query_as(AssertSqlSafe(sql))
         .bind(ids)
-        .bind(paths.collect::<Result<Vec<_>>>()?)
+        .bind(columns.iter().map(|column| &column.json_path).collect::<Vec<_>>())
         .fetch_all(db.pool())
         .await?)
 }

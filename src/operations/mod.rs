@@ -2,15 +2,17 @@
 
 mod control;
 mod edit;
+mod failures;
 mod preview;
 mod row;
 mod run;
 mod trial;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 pub use control::{Start, cancel, start, undo};
 pub use edit::{check_edit, edit_and_retry};
+pub use failures::{Reply, failures};
 pub use preview::{Draft, Preview, Skipped, draft};
 pub use run::{advance, forget_drafts};
 use sea_orm::{QueryOrder, QuerySelect, entity::prelude::*};
@@ -110,20 +112,6 @@ pub async fn list(db: &Db, actor: &Actor, paging: Paging) -> Result<Listing<Oper
 pub async fn sample(db: &Db, actor: &Actor, operation: &Operation) -> Result<Vec<Summary>> {
     actor.require(Permission::ReadEntries)?;
     search::summaries(db, &operation.preview.sample, &[]).await
-}
-
-/// The commonest replies to failed attempts among the operation's first thousand entries.
-pub async fn failures(db: &Db, actor: &Actor, id: OperationId) -> Result<BTreeMap<String, i64>> {
-    actor.require(Permission::ReadEntries)?;
-    let first = "select (select acted from restante.operation_batch where operation_id = $1 and position = 0)
-                 from restante.operation where id = $1";
-    let ids: Option<Vec<i64>> =
-        sqlx::query_scalar(first).bind(id).fetch_optional(db.pool()).await?.ok_or_else(|| missing(id))?;
-    let replies = sqlx::query_as(
-        "select reply, count(*) from restante.attempt
-         where entry_id = any($2) and operation_id = $1 and result in ('failed', 'rejected') group by 1 order by 2 desc limit 5",
-    );
-    Ok(replies.bind(id).bind(ids.unwrap_or_default()).fetch_all(db.pool()).await?.into_iter().collect())
 }
 
 fn missing(id: OperationId) -> Error {

@@ -7,7 +7,7 @@ use restante_engine::{
 };
 
 use crate::{
-    receiver::Receiver,
+    receiver::{Receiver, code},
     world::{BY_HAND, PULL, World, admin},
 };
 
@@ -241,4 +241,21 @@ async fn an_edit_sends_a_linked_copy_and_leaves_the_original_bytes() {
     );
     assert_eq!((world.entry(id).await.edits, world.entry(copy).await.edit_of), (vec![copy], Some(id)));
     assert!(matches!(edit("{}").await, Err(Error::Conflict(_))));
+}
+
+#[tokio::test]
+async fn replies_that_differ_only_by_an_id_are_counted_together_and_their_status_is_kept() {
+    let receiver = Receiver::new(async |delivery| {
+        let n = delivery.n();
+        (code(if n < 8 { 500 } else { 422 }), format!("no stock for order {n}"))
+    });
+    let world = World::new(&receiver.await.source("orders", "retry = { max_attempts = 0 }")).await;
+    world.orders(9).await;
+    let operation = world.operate(Action::Retry, "*").await;
+    world.deliver("orders").await;
+    let replies = operations::failures(&world.db, &admin(), operation.id).await.unwrap();
+    assert_eq!(
+        replies.iter().map(|group| (group.reply.as_str(), group.count)).collect::<Vec<_>>(),
+        [("HTTP 500 no stock for order *", 8), ("HTTP 422 no stock for order 8", 1)]
+    );
 }

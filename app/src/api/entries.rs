@@ -80,7 +80,7 @@ async fn report(Caller { engine, actor }: Caller, body: Bytes) -> Created<Ids> {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct Columns {
-    /// Up to eight payload paths with spaces between them, such as `payload.total`.
+    /// Up to eight payload paths with commas between them, such as `payload.total`.
     #[serde(default)]
     columns: String,
 }
@@ -93,7 +93,7 @@ async fn list_entries(
     Query(Columns { columns }): Query<Columns>,
     Query(paging): Query<Paging>,
 ) -> Reply<Found> {
-    let (filter, columns) = (matching.filter()?, columns.split_whitespace().map(String::from).collect::<Vec<_>>());
+    let (filter, columns) = (matching.filter()?, entries::columns::read(&columns)?);
     let search = Search { columns: &columns, ..Search::new(&filter, paging) };
     Ok(Json(engine.read(&actor, |db| search::search(db, &actor, search.clone())).await?))
 }

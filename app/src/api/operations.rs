@@ -1,7 +1,5 @@
 //! Operations.
 
-use std::collections::BTreeMap;
-
 use axum::{
     Json,
     extract::{Path, Query},
@@ -45,10 +43,13 @@ async fn get_operation(Caller { engine, actor }: Caller, Path(id): Path<Operatio
     Ok(Json(operations::get(&engine.db, &actor, id).await?))
 }
 
-/// The five commonest replies to failed attempts among an operation's first thousand entries, each with its count
-#[utoipa::path(get, path = "/operations/{id}/failures", responses((status = 200, body = BTreeMap<String, i64>)))]
-async fn get_failures(Caller { engine, actor }: Caller, Path(id): Path<OperationId>) -> Reply<BTreeMap<String, i64>> {
-    Ok(Json(operations::failures(&engine.db, &actor, id).await?))
+/// The commonest replies to failed attempts among an operation's first thousand entries
+#[utoipa::path(get, path = "/operations/{id}/failures", responses((status = 200, body = Listing<operations::Reply>)))]
+async fn get_failures(
+    Caller { engine, actor }: Caller,
+    Path(id): Path<OperationId>,
+) -> Reply<Listing<operations::Reply>> {
+    Ok(Json(operations::failures(&engine.db, &actor, id).await?.into()))
 }
 
 /// Start a draft, or resume an operation that halted

@@ -34,17 +34,28 @@ pub fn account_list(kind: AccountKind, mut accounts: Vec<Account>) -> AnyView {
         <label>"Expires" <select name="expires_in">{lifetimes}</select></label>
     });
     let id = format!("new-{kind}");
+    let form = view! {
+        <form method="post" action=site::href(path) class="stack">
+            <h2 class="title">{format!("New {kind}")}</h2>
+            <label>"Name" <input name="name" value=name required autofocus autocomplete="off" /></label>
+            {role_boxes(kind, &roles)} {limits}
+            <button class="primary">{verb}</button>
+        </form>
+    };
+    // Only a click opens a popover, so a form that failed stands on the page.
+    let (open, closed) = match failed {
+        Some(_) => (Some(view! { <div class="card">{form}</div> }), None),
+        None => (
+            None,
+            Some(
+                view! { <button class="end" popovertarget=id.clone()>{format!("{verb}…")}</button> <div id=id popover class="card narrow">{form}</div> },
+            ),
+        ),
+    };
     view! {
+        {open}
         <div class="card flush">
-            <div class="bar row heading"><h2>{title}</h2> <button class="end" popovertarget=id.clone()>{format!("{verb}…")}</button></div>
-            <div id=id popover class="card narrow">
-                <form method="post" action=site::href(path) class="stack">
-                    <h2 class="title">{format!("New {kind}")}</h2>
-                    <label>"Name" <input name="name" value=name required autofocus autocomplete="off" /></label>
-                    {role_boxes(kind, &roles)} {limits}
-                    <button class="primary">{verb}</button>
-                </form>
-            </div>
+            <div class="bar row heading"><h2>{title}</h2> {closed}</div>
             {accounts.is_empty().then(|| view! { <p class="bar soft">"None yet."</p> })}
             <table><tbody>{accounts.into_iter().map(|account| row(kind, account)).collect_view()}</tbody></table>
         </div>

@@ -13,6 +13,7 @@ use restante_engine::{
     db::Db,
     entries::{
         EntryId, Status,
+        columns::{self, Column},
         completion::{self, Suggestion},
         search::{self, Found, Search},
         survey::{self, Survey},
@@ -37,24 +38,27 @@ pub struct Listed {
     /// Payload paths, with spaces between them, and one more that was just typed.
     columns: String,
     add: String,
+    #[serde(skip)]
+    shown: Vec<Column>,
     /// `all` to search and count for longer.
     count: String,
 }
 
 impl Listed {
-    fn href(&self, q: &str, cursor: &str, columns: &[String], count: &str) -> String {
-        site::href_with("/entries", [("q", q), ("columns", &columns.join(" ")), ("cursor", cursor), ("count", count)])
+    /// Takes in the column that was just typed. One that cannot be used stays in its field, and the error says why.
+    fn read_columns(&mut self) -> Result<()> {
+        self.shown = columns::read(&self.columns)?;
+        self.shown = columns::read(&format!("{} {}", self.columns, self.add))?;
+        self.add.clear();
+        Ok(())
     }
 
-    fn columns(&self) -> Vec<String> {
-        let whole = |path: &str| {
-            if path.to_lowercase().starts_with("payload") { path.into() } else { format!("payload.{path}") }
-        };
-        self.columns.split_whitespace().chain(self.add.split_whitespace()).map(whole).collect()
+    fn href(&self, q: &str, cursor: &str, columns: &[Column], count: &str) -> String {
+        site::href_with("/entries", [("q", q), ("columns", &paths(columns)), ("cursor", cursor), ("count", count)])
     }
 
     pub fn with_filter(&self, filter: &impl ToString) -> String {
-        self.href(&filter.to_string(), "", &self.columns(), "")
+        self.href(&filter.to_string(), "", &self.shown, "")
     }
 
     pub fn is_thorough(&self) -> bool {
@@ -62,16 +66,20 @@ impl Listed {
     }
 
     pub fn thorough(&self) -> String {
-        self.href(&self.q, &self.cursor.map(|cursor| cursor.to_string()).unwrap_or_default(), &self.columns(), "all")
+        self.href(&self.q, &self.cursor.map(|cursor| cursor.to_string()).unwrap_or_default(), &self.shown, "all")
     }
 }
 
+fn paths(columns: &[Column]) -> String {
+    columns.iter().map(|column| column.path.as_str()).collect::<Vec<_>>().join(" ")
+}
+
 async fn load(db: &Db, actor: &Actor, listed: &Listed) -> Result<(Filter, Found, Survey)> {
-    let (filter, columns) = (listed.q.parse()?, listed.columns());
+    let filter = listed.q.parse()?;
     let (patience, budget) =
         if listed.is_thorough() { (search::BUDGET, survey::THOROUGH) } else { (search::AT_ONCE, survey::GLANCE) };
     let paging = Paging { limit: None, cursor: listed.cursor };
-    let search = Search { columns: &columns, budget: patience, ..Search::new(&filter, paging) };
+    let search = Search { columns: &listed.shown, budget: patience, ..Search::new(&filter, paging) };
     let (found, mut survey) =
         tokio::try_join!(search::search(db, actor, search), survey::survey(db, actor, &filter, budget))?;
     if listed.cursor.is_none() {
@@ -80,8 +88,9 @@ async fn load(db: &Db, actor: &Actor, listed: &Listed) -> Result<(Filter, Found,
     Ok((filter, found, survey))
 }
 
-pub async fn page(visit: &Visit, Query(listed): Query<Listed>) -> Result<Response> {
+pub async fn page(visit: &Visit, Query(mut listed): Query<Listed>) -> Result<Response> {
     visit.actor.require(Permission::ReadEntries)?;
+    let bad_column = listed.read_columns().err().map(|error| words::sentence(&error.to_string()));
     let loaded = match visit.engine.read(&visit.actor, |db| load(db, &visit.actor, &listed)).await {
         Ok(loaded) => Ok(loaded),
         Err(Error::Filter(fault)) => Err(fault),
@@ -99,11 +108,12 @@ pub async fn page(visit: &Visit, Query(listed): Query<Listed>) -> Result<Respons
             {replica()}
             <form class="card search row" role="search" action=site::href("/entries")>
                 <Completion value=listed.q.clone() url=site::href("/entries/completions") />
-                {Some(listed.columns().join(" ")).filter(|columns| !columns.is_empty()).map(|columns| view! { <Hidden name="columns" value=columns /> })}
+                {Some(paths(&listed.shown)).filter(|columns| !columns.is_empty()).map(|columns| view! { <Hidden name="columns" value=columns /> })}
                 <button class="plain">"Search"</button>
                 <button class="plain" type="button" popovertarget="syntax">"Syntax"</button>
             </form>
             <Syntax />
+            {bad_column.map(|text| view! { <p class="notice bad" role="alert"><Message text /></p> })}
             {below}
         }
         .into_any()
@@ -161,9 +171,9 @@ fn list(
     survey: &Survey,
     is_searching: bool,
 ) -> AnyView {
-    let (columns, selectable) = (listed.columns(), ui::may(Permission::Operate));
-    let heading = |path: &String| {
-        let others: Vec<_> = columns.iter().filter(|other| *other != path).cloned().collect();
+    let (columns, add, selectable) = (listed.shown.clone(), listed.add.clone(), ui::may(Permission::Operate));
+    let heading = |Column { path, .. }: &Column| {
+        let others: Vec<_> = columns.iter().filter(|other| other.path != *path).cloned().collect();
         let remove = view! { <a href=listed.href(&listed.q, "", &others, "") aria-label=format!("Remove the column {path}")>" ×"</a> };
         view! { <code>{path.trim_start_matches("payload.").to_owned()}</code> {remove} }.into_any()
     };
@@ -195,8 +205,8 @@ fn list(
             <Form action="preview">{bar} <div class="scroll" id=rows_id data-live>{rows}</div></Form>
             <div class="bar last row wrap">
                 <form class="row extra" action=site::href("/entries")>
-                    <Hidden name="q" value=q /> <Hidden name="columns" value=columns.join(" ") />
-                    <input name="add" class="mono" placeholder="payload.total" aria-label="Payload path to add as a column" required />
+                    <Hidden name="q" value=q /> <Hidden name="columns" value=paths(&columns) />
+                    <input name="add" value=add class="mono" placeholder="payload.total" aria-label="Payload path to add as a column" required />
                     <button>"Add column"</button>
                 </form>
                 <div class="end row wrap" id=format!("after-{rows_id}") data-live>

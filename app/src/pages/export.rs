@@ -94,9 +94,8 @@ fn actions(export: &Export) -> Option<AnyView> {
         }
         .into_any(),
         _ => {
-            let params: Vec<_> = export.params.0.iter().map(|(name, value)| (format!("p.{name}"), value.as_str().map_or_else(|| value.to_string(), String::from))).collect();
-            let pairs = [("recipe", export.recipe.as_str())].into_iter().chain(params.iter().map(|(name, value)| (name.as_str(), value.as_str())));
-            view! { <a class="button" href=site::href_with("/exports/new", pairs)>"Request again…"</a> }.into_any()
+            let params = export.params.0.iter().map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), String::from)));
+            view! { <a class="button" href=super::request::href(&export.recipe, params)>"Request again…"</a> }.into_any()
         }
     };
     Some(view! { <div class="end row wrap">{buttons}</div> }.into_any())

@@ -23,13 +23,16 @@ use crate::{
 pub struct Next {
     #[serde(default)]
     next: String,
+    /// Set if a form led here.
+    unsent: Option<String>,
 }
 
-pub async fn login(visit: &Visit, Query(Next { next }): Query<Next>) -> Result<Response> {
+pub async fn login(visit: &Visit, Query(Next { next, unsent }): Query<Next>) -> Result<Response> {
     let content = || {
         view! {
             <Form action="log_in" class="card narrow stack">
                 <h1>"Log in to Restante"</h1>
+                {unsent.map(|_| view! { <p class="warn">"Your session had ended, so nothing was done. Log in and try again."</p> })}
                 <Hidden name="next" value=next />
                 <label>"Name" <input name="name" required autofocus autocomplete="username" autocapitalize="off" /></label>
                 <label>"Password" <input name="password" type="password" required autocomplete="current-password" /></label>

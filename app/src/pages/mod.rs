@@ -66,12 +66,16 @@ pub async fn not_found(visit: Visit) -> Response {
     visit.or_explain(async { Err(Error::NotFound("this page".into())) }).await
 }
 
-/// A number from a form, where it may be blank or have spaces and commas.
+/// A number from a form, where it may be blank or have a space or a comma between its thousands.
 fn number<T: std::str::FromStr>(what: &str, text: &str) -> Result<Option<T>> {
-    let digits = text.trim().replace([',', ' '], "");
-    (!digits.is_empty())
-        .then(|| digits.parse().map_err(|_| Error::Invalid(format!("{what} is `{text}`, which is not a whole number"))))
-        .transpose()
+    let groups: Vec<_> = text.trim().split([',', ' ']).collect();
+    match groups.concat().parse() {
+        _ if groups == [""] => Ok(None),
+        Ok(number) if groups[1..].iter().all(|group| group.len() == 3) && !text.trim().starts_with("0,") => {
+            Ok(Some(number))
+        }
+        _ => Err(Error::Invalid(format!("{what} is `{text}`, which is not a whole number"))),
+    }
 }
 
 fn id(text: &str) -> Result<i64> {

@@ -1,14 +1,12 @@
 //! Operation: what am I about to do, and how is it going?
 
-use std::collections::BTreeMap;
-
 use axum::{extract::Path, response::Response};
 use leptos::prelude::*;
 use restante_engine::{
     Error, Result,
     entries::{EntryId, search::Summary},
     filter::Filter,
-    operations::{self, Action, Draft, Operation, OperationId, Start, State},
+    operations::{self, Action, Draft, Operation, OperationId, Reply, Start, State},
     sources::{self, Source},
     text,
 };
@@ -49,12 +47,7 @@ pub async fn page(visit: &Visit, Path(id): Path<OperationId>) -> Result<Response
     visit.page(title(&operation), move || content(operation, sample, failures, sources)).await
 }
 
-fn content(
-    operation: Operation,
-    sample: Vec<Summary>,
-    failures: BTreeMap<String, i64>,
-    sources: Vec<Source>,
-) -> AnyView {
+fn content(operation: Operation, sample: Vec<Summary>, failures: Vec<Reply>, sources: Vec<Source>) -> AnyView {
     let (id, state, may_act) = (operation.id, operation.state, ui::may(operation.action.permission()));
     let all = entries_href(format!("operation:{id} status:dead,waiting,retrying,resent,resolved,purged"));
     let hold_up = |source: Source| {
@@ -111,7 +104,7 @@ fn the_set(operation: &Operation) -> AnyView {
     view! {
         <div class="card stack">
             <div>
-                <h2>"In the set, when it was fixed"</h2>
+                <h2>"Counted in the preview"</h2>
                 {included.collect_view()}
                 {(operation.count == 0).then(|| view! { <p>"Nothing that matches can be acted on in this way."</p> })}
             </div>
@@ -128,16 +121,18 @@ fn start_form(operation: &Operation) -> AnyView {
     let effect = match action {
         _ if is_halted => "Most of the trial failed, so the rest were not sent. Resume once the cause is fixed.",
         Action::Retry => "Each gets one attempt now. Entries that arrive from here on are not included.",
-        Action::Resolve => "They are marked as handled, and are not sent.",
-        Action::Purge => "They are hidden. Until retention removes them they can be restored, unresolved ones as dead.",
-        Action::Restore => "They go back to resolved if they were, and otherwise to dead.",
-        Action::Erase => "They and their attempts are removed now. This cannot be undone.",
+        Action::Resolve => "They will be marked as handled, and not sent.",
+        Action::Purge => {
+            "They will be hidden. Until retention removes them they can be restored, unresolved ones as dead."
+        }
+        Action::Restore => "They will go back to resolved if they were, and otherwise to dead.",
+        Action::Erase => "They and their attempts will be removed at once. This cannot be undone.",
     };
     let trial = typed("trial").or((operation.count > 100).then(|| "20".into()));
     let rate = typed("rate").or(operation.rate.map(|rate| rate.to_string()));
     let pace = (action == Action::Retry && operation.count > 1).then(|| view! {
         <label title="It halts if most of these fail">"Try this many first" <input name="trial" inputmode="numeric" size="8" placeholder="no trial" value=trial /></label>
-        <label>"Most a second" <input name="rate" inputmode="numeric" size="8" placeholder="no limit" value=rate /></label>
+        <label>"Rate, a second" <input name="rate" inputmode="numeric" size="8" placeholder="no limit" value=rate /></label>
     });
     let words = if is_halted {
         format!("Resume the other {}", words::number(operation.outcomes.pending))
@@ -158,7 +153,7 @@ fn start_form(operation: &Operation) -> AnyView {
     .into_any()
 }
 
-fn progress(operation: &Operation, failures: BTreeMap<String, i64>) -> AnyView {
+fn progress(operation: &Operation, failures: Vec<Reply>) -> AnyView {
     let outcomes = operation.outcomes;
     let took = operation
         .started_at
@@ -172,7 +167,7 @@ fn progress(operation: &Operation, failures: BTreeMap<String, i64>) -> AnyView {
         _ => format!("Ended after {}", words::millis(took)),
     };
     let done = operation.count - if operation.state == State::Cancelled { outcomes.skipped } else { outcomes.pending };
-    let reply = |(reply, count): (String, i64)| view! { <div class="facet"><code class="clip">{reply}</code> <span>{words::number(count)}</span></div> };
+    let reply = |Reply { reply, count }| view! { <div class="facet"><code class="clip">{reply}</code> <span>{words::number(count)}</span></div> };
     let failed = entries_href(format!("operation:{} status:dead,waiting attempts>0", operation.id));
     view! {
         <div class="card stack tight">
@@ -218,7 +213,7 @@ async fn preview(
             (true, ids) => Filter::ids(&ids).to_string(),
         };
         if action == "export" {
-            return Ok(Done::at(site::href_with("/exports/new", [("recipe", "entries"), ("p.q", &q)])));
+            return Ok(Done::at(super::request::href("entries", [("q", q)])));
         }
         let draft = Draft {
             action: if include_resolved { Action::Retry } else { action.parse()? },

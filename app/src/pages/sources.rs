@@ -104,7 +104,7 @@ fn card((source, bridges): (Source, Vec<BridgeState>)) -> AnyView {
         (_, true, ..) => "paused",
         _ if bridges.iter().any(|bridge| bridge.error.is_some()) => "down",
         (_, _, Some(_), _) => "down",
-        (_, _, _, Some(_)) => "healthy",
+        (_, _, _, Some(_)) => "reachable",
         _ => "not used yet",
     };
     let of_source = Filter::from(Term::is(Field::Source, &name));

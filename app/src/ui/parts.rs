@@ -73,8 +73,8 @@ pub fn Pill(word: &'static str) -> impl IntoView {
         "waiting" | "resent" | "PENDING" | "paused" | "lapsed" | "interrupted" | "partly" | "polling"
         | "no password yet" | "too far behind" => "warn",
         "retrying" | "RUNNING" | "running" => "accent",
-        "resolved" | "READY" | "done" | "delivered" | "complete" | "in full" | "healthy" | "listening" | "in use"
-        | "reachable" | "draining" => "good",
+        "resolved" | "READY" | "done" | "delivered" | "complete" | "in full" | "listening" | "in use" | "reachable"
+        | "draining" => "good",
         _ => "soft",
     };
     view! { <span class=format!("pill {tone}")>{word}</span> }.into_any()
@@ -129,7 +129,7 @@ pub fn UnknownSources(names: Vec<UnknownSource>) -> impl IntoView {
     let notice = |UnknownSource { name, suggestion }| {
         view! {
             <p class="notice warn" role="status">
-                "There is no source " <code>{name}</code> "."
+                "There is no source " <code>{name}</code> ", so that name includes and excludes nothing."
                 {suggestion.map(|suggestion: String| view! { " Did you mean " <code>{suggestion}</code> "?" })}
             </p>
         }

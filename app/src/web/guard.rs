@@ -84,15 +84,7 @@ pub async fn guard(
             }
             response
         }
-        Ok(None) => {
-            let wanted = parts
-                .uri
-                .path_and_query()
-                .map(|path| path.as_str())
-                .filter(|path| parts.method == Method::GET && *path != "/");
-            Redirect::to(&site::href_with("/login", [("next", wanted.map(site::href).unwrap_or_default().as_str())]))
-                .into_response()
-        }
+        Ok(None) => Redirect::to(&login_href(&parts)).into_response(),
         Err(error) => Problem(error).into_response(),
     };
     let https_only = site::is_secure().then_some(&("strict-transport-security", "max-age=31536000"));
@@ -100,6 +92,19 @@ pub async fn guard(
         response.headers_mut().entry(*name).or_insert(HeaderValue::from_static(value));
     }
     response
+}
+
+/// The login, from where it leads on to the page that was asked for, or that the form was on.
+fn login_href(request: &Parts) -> String {
+    if request.method.is_safe() {
+        let wanted = request.uri.path_and_query().map(|path| path.as_str()).filter(|path| *path != "/");
+        return site::href_with("/login", [("next", wanted.map(site::href).unwrap_or_default().as_str())]);
+    }
+    let is_unsent = !request.uri.path().ends_with("/log_out");
+    site::href_with(
+        "/login",
+        [("next", site::referrer(request).as_str()), ("unsent", if is_unsent { "on" } else { "" })],
+    )
 }
 
 pub(super) fn is_public(path: &str) -> bool {

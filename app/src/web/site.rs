@@ -2,6 +2,7 @@
 
 use std::{net::SocketAddr, sync::OnceLock};
 
+use axum::http::{header, request::Parts};
 use restante_engine::accounts::links::Link;
 use url::Url;
 
@@ -64,4 +65,9 @@ pub fn local(target: &str) -> String {
     let is_ours =
         |path: &&str| !path.starts_with("//") && path.strip_prefix(base()).is_some_and(|rest| rest.starts_with('/'));
     path.filter(is_ours).map_or_else(|| href("/"), String::from)
+}
+
+/// The page that a form was sent from.
+pub fn referrer(request: &Parts) -> String {
+    local(request.headers.get(header::REFERER).and_then(|referer| referer.to_str().ok()).unwrap_or_default())
 }

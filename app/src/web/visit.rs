@@ -167,8 +167,7 @@ pub async fn answer<F: Future<Output = Result<Done>>>(action: impl FnOnce(Visit)
     let (Some(visit), Some(response)) = (use_context::<Visit>(), use_context::<ResponseOptions>()) else {
         return Err(ServerFnError::new("the request has ended"));
     };
-    let referer = visit.request.headers.get(header::REFERER).and_then(|referer| referer.to_str().ok());
-    let back = site::local(referer.unwrap_or_default());
+    let back = site::referrer(&visit.request);
     let (to, flash) = match action(visit.clone()).await {
         Ok(Done { to, saying, cookie }) => {
             if let Some(cookie) = cookie {

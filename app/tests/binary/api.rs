@@ -34,7 +34,7 @@ async fn entries_are_reported_listed_and_read_back_as_documented() {
     let cause = &server.get("/causes?q=has:payload.a").await["items"][0];
     assert_eq!((&cause["id"], &cause["title"], &cause["count"]), (&entry["cause"], &json!("E: m *"), &json!(1)));
 
-    let columns = server.get("/entries?q=id:1&columns=payload.a+payload.b").await;
+    let columns = server.get("/entries?q=id:1&columns=payload.a,+%22b,+c%22").await;
     assert_eq!(columns["items"][0]["columns"], json!([r#"["<script>"]"#, null]));
     assert_eq!(
         server.get(&format!("/causes/{}/trend?period=2h", entry["cause"].as_str().unwrap())).await["total"]["failed"],
@@ -121,5 +121,5 @@ async fn the_example_pull_worker_settles_what_it_claims() {
     let entry = server.get("/entries/100").await;
     let reply = entry["attempt_log"][0]["reply"].as_str().unwrap();
     assert!(reply.starts_with("TypeError"));
-    assert_eq!(server.get(&format!("{operation}/failures")).await, json!({ reply: 1 }));
+    assert_eq!(server.get(&format!("{operation}/failures")).await["items"], json!([{ "reply": reply, "count": 1 }]));
 }

@@ -31,8 +31,8 @@ async fn a_form_that_fails_comes_back_as_it_was_typed() {
         (
             "/operations/1",
             "/actions/start_operation",
-            "id=1&reason=%22fixed%22+%3Cnow%3E&rate=fast&trial=1",
-            vec!["not a whole number", r#"value="&quot;fixed&quot; &lt;now&gt;""#, r#"value="fast""#],
+            "id=1&reason=%22fixed%22+%3Cnow%3E&rate=1,5&trial=1",
+            vec!["not a whole number", r#"value="&quot;fixed&quot; &lt;now&gt;""#, r#"value="1,5""#],
         ),
         ("/causes/1", "/actions/set_note", &format!("id=1&note={note}"), vec!["4,000", &note]),
         (
@@ -84,7 +84,24 @@ async fn a_misspelt_source_is_pointed_out_in_the_list_and_the_preview() {
     assert_eq!(server.get(&format!("/survey?q={q}")).await["unknown_sources"], unknown);
     let draft = server.post("/operations", json!({ "action": "purge", "q": q })).await;
     assert_eq!(draft["preview"]["unknown_sources"], unknown);
-    for path in [&format!("/entries?q={q}"), "/operations/1"] {
+    for path in [&format!("/entries?q={q}"), "/operations/1", "/exports/new?recipe=entries&p.q=-source:odrers"] {
         assert!(page(&server, &cookie, path).await.contains("There is no source <code>odrers</code>"), "{path}");
     }
+}
+
+#[tokio::test]
+async fn a_column_that_is_no_path_leaves_the_list_as_it_was() {
+    let (_site, server, cookie) = start().await;
+    let page = page(&server, &cookie, "/entries?columns=order_id&add=a%5B").await;
+    for text in ["is not a payload path", "Remove the column payload.order_id", r#"value="a[""#] {
+        assert!(page.contains(text), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_form_sent_after_its_session_ended_says_so_and_leads_back() {
+    let (_site, server, _) = start().await;
+    let post = server.form("/actions/set_note", "id=1&note=a").header("referer", format!("{}/causes/1", server.url));
+    let login = page(&server, "", header(&post.send().await.unwrap(), "location")).await;
+    assert!(login.contains("nothing was done") && login.contains(r#"value="/causes/1""#), "{login}");
 }
