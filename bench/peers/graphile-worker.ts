@@ -21,7 +21,9 @@ const logger = new Logger(() => (level, message) => {
 });
 
 export async function graphileWorker(database: Database): Promise<Queue> {
-  const options = { connectionString: database.url, maxPoolSize: CALLERS, logger };
+  const url = new URL(database.url);
+  url.searchParams.set("application_name", "graphile");
+  const options = { connectionString: url.href, maxPoolSize: CALLERS, logger };
   const utils = await makeWorkerUtils(options);
   await utils.migrate();
   await database.query(
@@ -60,6 +62,9 @@ export async function graphileWorker(database: Database): Promise<Queue> {
     async [Symbol.asyncDispose]() {
       await runner?.stop();
       await utils.release();
+      // Its connections are still closing, and would throw if their database were dropped now.
+      const connected = "select count(*) from pg_stat_activity where application_name = 'graphile'";
+      await until("graphile-worker to disconnect", async () => (await database.number(connected)) === 0);
     },
   };
 }
