@@ -48,8 +48,10 @@ impl Listed {
     /// Takes in the column that was just typed. One that cannot be used stays in its field, and the error says why.
     fn read_columns(&mut self) -> Result<()> {
         self.shown = columns::read(&self.columns)?;
-        self.shown = columns::read(&format!("{} {}", self.columns, self.add))?;
-        self.add.clear();
+        if !self.add.is_empty() {
+            self.shown = columns::read(&format!("{} {}", self.columns, self.add))?;
+            self.add.clear();
+        }
         Ok(())
     }
 

@@ -79,7 +79,7 @@ pub async fn page(visit: &Visit, Query(query): Query<Typed>) -> Result<Response>
         let text = typed.get(&param.name).cloned().unwrap_or_default();
         choices.push((param.name.clone(), exports.lookup(actor, &name, &param.name, &text).await?, text));
     }
-    let matching = match typed.get("q").filter(|_| name == "entries" && subject.is_ok()) {
+    let matching = match typed.get("q").filter(|_| name == "entries" && subject.is_ok() && !is_changing) {
         Some(q) => Some(survey::survey(&visit.engine.db, actor, &q.parse()?, survey::GLANCE).await?),
         None => None,
     };
